@@ -1,0 +1,30 @@
+"""Finds, counts and measures cracks in concrete while the camera flies. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crackwatch.config import Settings, load_settings
+    from crackwatch.cracks.crack import Crack
+    from crackwatch.errors import CrackwatchError
+    from crackwatch.pipeline import run
+    from crackwatch.single_photos import CrackFinder, segment
+
+__all__ = ["Crack", "CrackFinder", "CrackwatchError", "Settings", "load_settings", "run", "segment"]
+
+_MODULES = {
+    "Crack": "cracks.crack",
+    "CrackFinder": "single_photos",
+    "CrackwatchError": "errors",
+    "Settings": "config",
+    "load_settings": "config",
+    "run": "pipeline",
+    "segment": "single_photos",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `crackwatch --help` does not wait for OpenCV."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'crackwatch' has no attribute {name!r}")
+    return getattr(import_module(f"crackwatch.{_MODULES[name]}"), name)

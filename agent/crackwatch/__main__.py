@@ -1,0 +1,5 @@
+import sys
+
+from crackwatch.cli import main
+
+sys.exit(main())

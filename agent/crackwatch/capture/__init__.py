@@ -1,0 +1,1 @@
+"""Frames from video files, photo folders and cameras, with their telemetry."""

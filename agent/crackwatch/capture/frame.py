@@ -1,0 +1,79 @@
+"""What every source gives."""
+
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crackwatch.arrays import Grey, Image
+from crackwatch.geometry import Size
+
+MAX_PIXELS = 160_000_000
+_SAMPLE_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    time: str | None = None  # ISO 8601; without an offset it is the camera's local clock
+    latitude: float | None = None
+    longitude: float | None = None
+    altitude_m: float | None = None
+    roll_deg: float | None = None  # of the camera, clockwise as seen from behind it
+    pitch_deg: float | None = None  # -90 looks straight down
+    yaw_deg: float | None = None  # clockwise from north
+    distance_m: float | None = None
+    focal_35mm: float | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int
+    position_s: float  # since the source began
+    grey: Grey
+    colour: Callable[[], Image]  # converting costs time, and most frames never need it
+    telemetry: Telemetry = field(default_factory=Telemetry)
+    name: str | None = None  # a photo's file name
+    jpeg: bytes | None = None  # a photo's own file, where it is one
+    timestamp: int | None = None  # the container's, to seek back to this frame
+    read_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def size(self) -> Size:
+        return self.grey.shape[1], self.grey.shape[0]
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """The last frame of a source that is in the survey."""
+
+    index: int
+    timestamp: int | None
+
+
+class Source(ABC):
+    name: str  # safe to show and store
+    fingerprint: str | None = None  # of its content; a camera has none
+    frame_count: int | None = None
+    live = False
+    stills = False  # unrelated in time, so each frame is a keyframe
+    dropped = 0
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+
+    @abstractmethod
+    def frames(self, resume: Bookmark | None, stopped: Callable[[], bool]) -> Iterator[Frame]:
+        """The frames from `resume` on, that one included."""
+
+
+def fingerprint(path: Path) -> str:
+    """Hashes the size and evenly spread samples, so that a 4 GB video is known at once."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for offset in range(0, size, max(size // 16, _SAMPLE_BYTES)):
+            file.seek(offset)
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()

@@ -1,0 +1,105 @@
+"""Video files, and the decoding that cameras share with them."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from crackwatch.capture.dji_subtitles import Subtitles
+from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, fingerprint
+from crackwatch.errors import CrackwatchError
+
+_PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+_TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
+_USUAL_FPS = 30
+
+
+def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
+    stream = container.streams.video[0]
+    stream.codec_context.options["max_pixels"] = str(MAX_PIXELS)
+    for packet in container.demux(stream):
+        try:
+            yield from stream.decode(packet)
+        except av.InvalidDataError:
+            on_damage()
+
+
+def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
+    plane = (picture if picture.format.name in _PLANAR_LUMA else picture.reformat(format="gray")).planes[0]
+    luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: picture.height, : picture.width]
+    turns = round(picture.rotation / 90) % 4
+    return Frame(
+        index,
+        position_s,
+        np.ascontiguousarray(np.rot90(luma, turns)) if turns else luma,
+        lambda: np.ascontiguousarray(np.rot90(picture.to_ndarray(format="bgr24"), turns)),
+        timestamp=picture.pts,
+    )
+
+
+class VideoFile(Source):
+    def __init__(self, path: Path, *, paced: bool = False) -> None:
+        super().__init__()
+        self._path, self._paced, self.name = path, paced, path.name
+        with self._open() as container:
+            stream = container.streams.video[0]
+            self.frame_count = stream.frames or None
+            self._fps = float(stream.average_rate or stream.guessed_rate or _USUAL_FPS)
+            self._duration_s = (
+                float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
+            )
+            self._seekable = "mp4" in container.format.name or "matroska" in container.format.name
+        self.fingerprint = fingerprint(path)
+        self._subtitles = Subtitles.beside(path)
+
+    def _open(self) -> InputContainer:
+        try:
+            container = av.open(f"file:{self._path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+        except av.FFmpegError as error:
+            raise CrackwatchError(f"{self._path} is not a readable video: {error.strerror}") from error
+        if not container.streams.video or container.format.name in _TEXT_FORMATS:
+            container.close()
+            raise CrackwatchError(f"{self._path} holds no video")
+        return container
+
+    def frames(self, resume: Bookmark | None, stopped: Callable[[], bool]) -> Iterator[Frame]:
+        began_at = None
+        for frame in self._from(resume):
+            if self._paced:
+                began_at = time.monotonic() - frame.position_s if began_at is None else began_at
+                time.sleep(min(max(began_at + frame.position_s - time.monotonic(), 0), 1))
+            if stopped():
+                return
+            yield replace(frame, telemetry=self._subtitles.at(frame.position_s), read_at=time.monotonic())
+
+    def _from(self, resume: Bookmark | None) -> Iterator[Frame]:
+        damaged: list[int] = []
+        index, position_s = 0, 0.0
+        with self._open() as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+            sought = resume.timestamp if resume and self._seekable else None
+            try:
+                if resume and sought is not None:
+                    container.seek(sought, stream=stream)
+                    index = resume.index
+                for picture in decoded(container, lambda: damaged.append(index)):
+                    if sought is not None and picture.pts is not None and picture.pts < sought:
+                        continue
+                    position_s = index / self._fps if picture.pts is None else picture.time - start_s
+                    if not resume or index >= resume.index:
+                        yield as_frame(picture, index, position_s)
+                    index += 1
+            except av.FFmpegError:
+                damaged.append(index)
+        if index == 0:
+            raise CrackwatchError(f"{self._path} holds no frame that can be decoded")
+        if self._duration_s and position_s + 1 / self._fps < self._duration_s - 0.5:
+            self.problems.append(f"{self.name} is cut off after {position_s:.1f} s of {self._duration_s:.1f} s")
+        elif damaged:
+            self.problems.append(f"{self.name} is damaged in {len(damaged)} places, first near frame {damaged[0]}")

@@ -1,0 +1,200 @@
+"""The settings, and the YAML file that holds them. docs/settings.md describes each."""
+
+import difflib
+import hashlib
+import re
+import socket
+import uuid
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from crackwatch.errors import CrackwatchError
+
+Orientation = Literal["horizontal", "diagonal", "vertical"]
+ORIENTATIONS: tuple[Orientation, ...] = get_args(Orientation)
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Angle = Annotated[float, Field(ge=0, le=90)]
+
+_MAX_FILE_BYTES = 100_000
+_PATH_KEYS = ("out", "detector", "segmenter", "source", "calibration")
+
+
+def default_device() -> str:
+    """The host name and a hardware suffix, since cloned cards share a name."""
+    serial = Path("/proc/device-tree/serial-number")
+    hardware = serial.read_bytes() if serial.is_file() else str(uuid.getnode()).encode()
+    return f"{re.sub(r'[^A-Za-z0-9_.-]', '-', socket.gethostname())[:48]}-{hashlib.sha256(hardware).hexdigest()[:6]}"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class CameraSettings(_Section):
+    wait: bool = False
+    size: Annotated[str, Field(pattern=r"^\d+x\d+$")] | None = None
+    format: str | None = None
+    roll_deg: Annotated[float, Field(ge=-180, le=180)] | None = None
+
+
+class CrackSettings(_Section):
+    min_length_px: Positive = 100
+    max_gap_px: Annotated[float, Field(ge=0, le=500)] = 60
+    min_confidence: Share = 0.7
+    gate: Share | None = None
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    diagonal_from_deg: Angle = 25
+    vertical_from_deg: Angle = 60
+
+    @model_validator(mode="after")
+    def _limits_in_order(self) -> "CrackSettings":
+        if self.diagonal_from_deg > self.vertical_from_deg:
+            raise ValueError("diagonal_from_deg must not exceed vertical_from_deg")
+        return self
+
+
+class GradingSettings(_Section):
+    concrete: Literal["reinforced", "prestressed"] = "reinforced"
+    reinforced_mm: tuple[Positive, Positive] = (0.30, 1.27)
+    prestressed_mm: tuple[Positive, Positive] = (0.10, 0.23)
+    spacing_m: tuple[Positive, Positive] = (0.3, 0.9)
+
+    @field_validator("reinforced_mm", "prestressed_mm", "spacing_m")
+    @classmethod
+    def _rising(cls, limits: tuple[float, float]) -> tuple[float, float]:
+        if limits[0] > limits[1]:
+            raise ValueError("give the smaller limit first")
+        return limits
+
+
+class AlertRule(_Section):
+    """A crack meets a rule when it meets every limit that the rule gives."""
+
+    name: str
+    min_width_mm: Positive | None = None
+    min_length_mm: Positive | None = None
+    min_width_px: Positive | None = None
+    min_length_px: Positive | None = None
+    orientation: Orientation | None = None
+
+
+class Settings(_Section):
+    source: str | None = None
+    out: Path | None = None
+    mqtt: str | None = Field(None, repr=False)
+    device: str = Field(default_factory=default_device)
+    realtime: bool = False
+    detector: str = "yolo11n-simam"
+    segmenter: str = "wide-cracknet"
+
+    mm_per_px: Positive | None = None
+    marker_mm: Positive | None = None
+    marker_dictionary: Annotated[str, Field(pattern=r"^(?i)([4-7])x[4-7]$")] = "4x4"
+    standoff_m: Positive | None = None
+    focal_px: Annotated[float, Field(ge=100)] | None = None
+    focal_35mm: Annotated[float, Field(ge=5, le=2000)] | None = None
+    calibration: Path | None = None
+
+    bridge: str | None = None
+    element: str | None = None
+    face: str | None = None
+    axis_deg: Annotated[float, Field(ge=0, le=360)] | None = None
+
+    camera: CameraSettings = CameraSettings()
+    cracks: CrackSettings = CrackSettings()
+    grading: GradingSettings = GradingSettings()
+    alerts: tuple[AlertRule, ...] = (
+        AlertRule(name="wide", min_width_mm=1.27),
+        AlertRule(name="long", min_length_mm=1000, min_width_mm=0.3),
+        AlertRule(name="diagonal", min_length_mm=300, min_width_mm=0.3, orientation="diagonal"),
+    )
+
+    @field_validator("device")
+    @classmethod
+    def _one_topic_level(cls, device: str) -> str:
+        if not re.fullmatch(r"[^/+#]{1,64}", device) or not device.isprintable():
+            raise ValueError(
+                "use 1 to 64 printable characters without /, + or #, since it is one level of an MQTT topic"
+            )
+        return device
+
+    @field_validator("mqtt")
+    @classmethod
+    def _broker_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        try:
+            parts = urlsplit(url)
+            if (
+                parts.scheme in {"mqtt", "mqtts"}
+                and parts.port != 0
+                and (parts.hostname or "").encode("idna")
+                and parts.path in {"", "/"}
+            ):
+                return url
+        except ValueError:
+            pass  # its message may quote part of a password
+        raise ValueError("expected mqtt://HOST:PORT or mqtts://HOST:PORT")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves values as text for the settings to interpret, so `element: 007` and `face: no` stay as typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        mapping: dict[Hashable, Any] = {}
+        for key_node, value_node in node.value:
+            key = str(self.construct_object(key_node)).lower().replace("-", "_")
+            if key in mapping:
+                raise yaml.MarkedYAMLError(problem=f"{key} is given twice", problem_mark=key_node.start_mark)
+            mapping[key] = self.construct_object(value_node, deep=True)
+        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise CrackwatchError(f"{path} is too large for a settings file (over {_MAX_FILE_BYTES} bytes)")
+        values = yaml.load(path.read_bytes(), _TextLoader) or {}
+    except OSError as error:
+        raise CrackwatchError(f"cannot read settings {path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        raise CrackwatchError(
+            f"{path}, line {error.problem_mark.line + 1 if error.problem_mark else '?'}: {error.problem}"
+        ) from error
+    except yaml.YAMLError as error:
+        raise CrackwatchError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    if not isinstance(values, dict):
+        raise CrackwatchError(f"{path} must hold `key: value` lines")
+    for key in _PATH_KEYS:
+        if isinstance(value := values.get(key), str):
+            beside = path.parent / Path(value).expanduser()
+            if key in {"out", "calibration"} or (len(value) < 255 and beside.exists()):
+                values[key] = str(beside)
+    return values
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        sections = {"": Settings, "camera.": CameraSettings, "cracks.": CrackSettings, "grading.": GradingSettings}
+        known = [prefix + name for prefix, section in sections.items() for name in section.model_fields]  # type: ignore[attr-defined]
+        close = difflib.get_close_matches(key, known, 1)
+        return f"unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else "")
+    given = "" if key == "mqtt" or isinstance(problem["input"], (dict, list)) else f" (got {problem['input']!r})"
+    return f"setting {key}: {problem['msg'].removeprefix('Value error, ')}{given}"
+
+
+def load_settings(path: str | Path | None = None, **overrides: Any) -> Settings:
+    """Settings from a YAML file, if given. Overrides that are not None win."""
+    values = _read(Path(path)) if path else {}
+    try:
+        return Settings.model_validate(values | {key: value for key, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        raise CrackwatchError(_explain(error)) from None

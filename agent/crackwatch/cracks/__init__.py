@@ -1,0 +1,1 @@
+"""From crack probabilities to counted, measured cracks."""

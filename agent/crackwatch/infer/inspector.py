@@ -1,0 +1,68 @@
+"""Looks for cracks in the wanted part of a frame, at the camera's resolution."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Grey, Image, Mask
+from crackwatch.config import Settings
+from crackwatch.infer.networks import TILE_PX, Detector, Segmenter
+from crackwatch.infer.tiling import Tile, cover
+from crackwatch.stitch.coverage import CELL_PX, cell_counts
+
+
+@dataclass(frozen=True)
+class Inspection:
+    cells: Mask  # the coverage cells that were inspected
+    probability: Grey  # of a crack, 0 to 255, for each pixel of the frame
+    boxes: Array  # (n, 5): left, top, right, bottom, score
+
+
+def _pixels(cells: slice, origin: int = 0) -> slice:
+    return slice((cells.start - origin) * CELL_PX, (cells.stop - origin) * CELL_PX)
+
+
+class Inspector:
+    def __init__(self, settings: Settings) -> None:
+        self.detector, self.segmenter = Detector(settings.detector), Segmenter(settings.segmenter)
+        self.gate = self.detector.threshold if settings.cracks.gate is None else settings.cracks.gate
+        self.threshold = settings.cracks.threshold or self.segmenter.threshold
+        blank = np.zeros((TILE_PX, TILE_PX, 3), np.uint8)  # a model that does not fit fails now, not in the air
+        self.detector(blank, 1.0)
+        self.segmenter(blank)
+
+    def inspect(self, image: Image, wanted: Mask | None = None, *, last_look: bool = False) -> Inspection:
+        height, width = image.shape[:2]
+        columns, rows = cell_counts((width, height))
+        wanted = np.ones((rows, columns), bool) if wanted is None else wanted
+        probability = np.zeros((rows * CELL_PX, columns * CELL_PX), np.uint8)
+        covered = np.zeros_like(wanted)
+        boxes, passed, held = [np.empty((0, 5), np.float32)], [], []
+        for tile in cover(wanted, last_look=last_look):
+            covered[tile.core] = True
+            found = self.detector(self._cut(image, tile), max(self.gate, 1e-3))
+            boxes.append(found + np.array([tile.column, tile.row, tile.column, tile.row, 0]) * CELL_PX)
+            (passed if len(found) or not self.gate else held).append(tile)
+        while passed:
+            for tile in passed:
+                core = self.segmenter(self._cut(image, tile))[
+                    _pixels(tile.core_rows, tile.row), _pixels(tile.core_columns, tile.column)
+                ]
+                probability[_pixels(tile.core_rows), _pixels(tile.core_columns)] = core
+            # A crack is followed beyond its box, into tiles that the detector passed over.
+            passed = [tile for tile in held if self._reached(probability, tile)]
+            held = [tile for tile in held if tile not in passed]
+        # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
+        cells = covered & (cv2.dilate(wanted.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0)
+        return Inspection(cells, probability[:height, :width], np.vstack(boxes))
+
+    def _reached(self, probability: Grey, tile: Tile) -> bool:
+        rows, columns = (slice(max(span.start - CELL_PX, 0), span.stop + CELL_PX) for span in map(_pixels, tile.core))
+        return bool(probability[rows, columns].max() > 255 * self.threshold)
+
+    @staticmethod
+    def _cut(image: Image, tile: Tile) -> Image:
+        top, left = tile.row * CELL_PX, tile.column * CELL_PX
+        cut = image[top : top + TILE_PX, left : left + TILE_PX]
+        return cv2.copyMakeBorder(cut, 0, TILE_PX - cut.shape[0], 0, TILE_PX - cut.shape[1], cv2.BORDER_REFLECT)

@@ -1,0 +1,51 @@
+"""The ONNX Runtime back end."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import onnxruntime
+
+from crackwatch.arrays import Array
+from crackwatch.errors import CrackwatchError
+from crackwatch.infer.engine import TensorSpec
+
+_DTYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32", "tensor(float16)": "float16"}
+
+
+class OnnxRuntimeEngine:
+    backend = "onnxruntime-cpu"
+
+    def __init__(self, path: Path) -> None:
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # faults arrive as exceptions
+        options.intra_op_num_threads = cv2.getNumThreads()
+        # Idle threads that spin would take the cores from the video decoder.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._name = path.name
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no base class
+            raise CrackwatchError(f"{path} is not a usable ONNX model: {_reason(error)}") from error
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or inputs[0].type not in _DTYPES or len(inputs[0].shape) != 4:
+            raise CrackwatchError(
+                f"{path} must take one batch of pictures, but takes {[(each.type, each.shape) for each in inputs]}"
+            )
+        self._input_name, self._output_name = inputs[0].name, self._session.get_outputs()[0].name
+        self.input = TensorSpec(
+            tuple(side if isinstance(side, int) else None for side in inputs[0].shape), _DTYPES[inputs[0].type]
+        )
+        self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def run(self, batch: Array) -> Array:
+        try:
+            output: Array = self._session.run([self._output_name], {self._input_name: batch})[0]
+        except Exception as error:
+            raise CrackwatchError(f"{self._name} failed on a tile of shape {batch.shape}: {_reason(error)}") from error
+        return output
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split(" : ")[-1].split())

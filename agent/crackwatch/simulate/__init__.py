@@ -1,0 +1,1 @@
+"""Generated concrete and simulated flights, with their ground truth."""

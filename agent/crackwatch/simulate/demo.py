@@ -1,0 +1,91 @@
+"""The `demo` and `simulate` commands."""
+
+import itertools
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+from crackwatch.capture.photos import find_photos
+from crackwatch.config import Settings
+from crackwatch.cracks.crack import Crack
+from crackwatch.errors import CrackwatchError
+from crackwatch.link.embedded_broker import embedded_broker
+from crackwatch.link.subscriber import subscribed
+from crackwatch.pipeline import SurveyResult, run
+from crackwatch.simulate.flight import Camera, flight_over, views, write_video
+from crackwatch.simulate.wall import Wall, generate_wall
+from crackwatch.survey.document import write_json
+
+_DEMO_SEED = 7
+_DEMO_MM_PER_PX = 0.3
+
+
+def _film(wall: Wall, video: Path, camera: Camera, seed: int, speed_px: float) -> dict[str, Any]:
+    flight = flight_over((wall.image.shape[1], wall.image.shape[0]), camera, seed, speed_px)
+    write_video(video, views(wall.image, flight, camera, seed))
+    return {
+        "format": 1,
+        "focal_px": camera.focal_px,
+        "surface_from_frame": [pose.tolist() for pose in flight],
+        "cracks": [
+            {
+                "path": crack.path.round(2).tolist(),
+                "angle_deg": crack.angle_deg,
+                "length_px": crack.length_px,
+                "width_px": crack.width_px,
+            }
+            for crack in wall.cracks
+        ],
+    }
+
+
+def simulate(video: Path, photo: Path | None, seed: int) -> None:
+    truth = video.with_suffix(".truth.json")
+    if video.suffix.lower() != ".mp4" or seed < 0:
+        raise CrackwatchError("give a video name that ends in .mp4, and a seed of 0 or more")
+    if taken := [path for path in (video, truth) if path.exists()]:
+        raise CrackwatchError(f"{taken[0]} exists; choose another name")
+    wall = Wall(find_photos(photo)[0].read()[0], []) if photo else generate_wall((6600, 2600), seed, 12)
+    write_json(truth, _film(wall, video, Camera(), seed, 30))
+    print(f"Wrote {video} and {truth}.")
+
+
+def demo(out: Path | None) -> SurveyResult:
+    names = (Path("demo-survey" + (f"-{number}" if number > 1 else "")) for number in itertools.count(1))
+    out = out or next(name for name in names if not name.exists())
+    if (out / "survey.db").exists():
+        raise CrackwatchError(f"{out} already holds a survey; choose another --out")
+    stopped = threading.Event()
+
+    def show(topic: str, payload: dict[str, Any]) -> None:
+        if topic == "cracks":
+            crack = Crack.from_json(payload["crack"])
+            print(
+                f"  cracks  {payload['event']:9} #{crack.id} {crack.orientation} {crack.angle_deg:.0f}°, {crack.size_text()}",
+                flush=True,
+            )
+        elif topic in {"alerts", "status"}:
+            print(f"  {topic}  {payload.get('text') or payload['state']}", flush=True)
+        if payload.get("state") == "stopped":
+            stopped.set()
+
+    print("Generating a concrete wall and filming a simulated flight over it...", flush=True)
+    wall, camera = generate_wall((3600, 1800), _DEMO_SEED, 7), Camera(size=(1280, 720))
+    with tempfile.TemporaryDirectory() as scratch, embedded_broker() as url, subscribed(url, show):
+        _film(wall, video := Path(scratch, "demo-flight.mp4"), camera, _DEMO_SEED, 24)
+        print(f"Flying. The wall has {len(wall.cracks)} cracks. A subscriber to {url} receives:", flush=True)
+        result = run(
+            video,
+            out,
+            Settings(
+                mqtt=url,
+                device="demo",
+                realtime=True,
+                mm_per_px=_DEMO_MM_PER_PX,
+                focal_px=camera.focal_px,
+                element="demo wall",
+            ),
+        )
+        stopped.wait(5)
+    return result

@@ -1,0 +1,1 @@
+"""Places frames on the surface."""

@@ -1,0 +1,106 @@
+"""How well each place has been inspected, and where the flight left gaps.
+
+Each keyframe marks the cells of its own frame that it inspected. Nothing is kept in surface coordinates,
+so adjusting the map never invalidates the record.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Mask, Points
+from crackwatch.geometry import Size, bounds, grid, inside, local_scale, project
+from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.stitch.surface_map import SurfaceMap
+
+CELL_PX = 16
+_BORDER_PX, _BORDER_QUALITY = 32, 0.5  # a result that the frame's edge cuts is provisional
+_CLEARLY_BETTER = 1.4
+_GAP_CELLS_PER_FRAME = 48
+
+
+def cell_counts(size: Size) -> tuple[int, int]:
+    """Columns and rows."""
+    return -(-size[0] // CELL_PX), -(-size[1] // CELL_PX)
+
+
+def _cell_centres(size: Size) -> Points:
+    columns, rows = cell_counts(size)
+    return np.minimum(grid((columns * CELL_PX, rows * CELL_PX), columns, rows), np.subtract(size, 1))
+
+
+def view_quality(keyframe: Keyframe, points: Points) -> Array:
+    """How finely a keyframe shows points of its frame: higher when closer, sharper and away from the edge."""
+    central = inside(points - _BORDER_PX, (keyframe.size[0] - 2 * _BORDER_PX, keyframe.size[1] - 2 * _BORDER_PX))
+    focus = (keyframe.sharpness + 0.03) ** 0.5
+    return np.asarray(
+        np.where(central, focus, focus * _BORDER_QUALITY) / local_scale(keyframe.surface_from_frame, points)
+    )
+
+
+def _inspected_quality(keyframe: Keyframe, points: Points) -> Array:
+    quality = np.zeros(len(points))
+    seen = np.flatnonzero(inside(points, keyframe.size))
+    column, row = ((points[seen] + 0.5) // CELL_PX).astype(int).T
+    seen = seen[keyframe.inspected[row, column]]
+    quality[seen] = view_quality(keyframe, points[seen])
+    return quality
+
+
+def _best_elsewhere(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
+    best = np.zeros(len(points))
+    for other in surface.overlapping(keyframe):
+        if other.inspected.any():
+            # Of two equal views the older wins.
+            bias = 1 + 1e-6 if other.id < keyframe.id else 1 - 1e-6
+            best = np.maximum(best, bias * _inspected_quality(other, project(other.from_frame_of(keyframe), points)))
+    return best
+
+
+def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe) -> Mask:
+    """The cells that are new, or now seen clearly better."""
+    points = _cell_centres(keyframe.size)
+    wanted = view_quality(keyframe, points) > _CLEARLY_BETTER * _best_elsewhere(surface, keyframe, points)
+    return np.asarray(wanted.reshape(cell_counts(keyframe.size)[::-1]))
+
+
+def best_view_of(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
+    """Which of these points of a keyframe no other inspected better. Each place has one such keyframe."""
+    return np.asarray(_inspected_quality(keyframe, points) > _best_elsewhere(surface, keyframe, points))
+
+
+class Footprint:
+    """The ground that keyframes cover, as a coarse picture."""
+
+    def __init__(self, keyframes: Sequence[Keyframe]) -> None:
+        outlines = [keyframe.outline for keyframe in keyframes]
+        box = bounds(np.vstack(outlines))
+        side = float(np.median([min(keyframe.size) * keyframe.units_per_px for keyframe in keyframes]))
+        self._cell = side / _GAP_CELLS_PER_FRAME
+        self._origin = box[:2] - side
+        columns, rows = np.ceil((box[2:] + side - self._origin) / self._cell).astype(int)
+        self._seen = np.zeros((rows, columns), np.uint8)
+        for outline in outlines:
+            cv2.fillConvexPoly(
+                self._seen, np.round((outline - self._origin) / self._cell * 16).astype(np.int32), (1,), shift=4
+            )
+        self.area = (
+            sum(
+                cv2.contourArea(ring, True)
+                for ring in cv2.findContours(self._seen, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+            )
+            * -(self._cell**2)
+        )
+
+    def gaps(self) -> list[Points]:
+        """Outlines of unseen places that lie between seen ones less than a frame apart."""
+        bridged = cv2.morphologyEx(self._seen, cv2.MORPH_CLOSE, np.ones((_GAP_CELLS_PER_FRAME + 1,) * 2, np.uint8))
+        count, labels, stats, _ = cv2.connectedComponentsWithStats(bridged - self._seen)
+        # The dents that sway leaves in the outer edge are open along their length; a missed strip is not.
+        open_air = np.bincount(labels[cv2.dilate(1 - bridged, np.ones((3, 3), np.uint8)) > 0], minlength=count)
+        walled = np.bincount(labels[cv2.dilate(self._seen, np.ones((3, 3), np.uint8)) > 0], minlength=count)
+        real = (stats[:, cv2.CC_STAT_AREA] >= 12) & (walled > 3 * open_air)
+        real[0] = False
+        rings, _ = cv2.findContours(real[labels].astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        return [ring.reshape(-1, 2) * self._cell + self._origin for ring in rings]

@@ -1,0 +1,76 @@
+"""Harris corners with SIFT descriptors, found at several scales on contrast-normalised pictures.
+
+Plain concrete has almost no stock SIFT features. Evening out the local contrast brings its grain up.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Grey, Points
+
+_KEYPOINT_SIZE = 4.0
+_BORDER_PX = 8
+_THUMBNAIL_PIXELS = 130_000
+
+
+@dataclass(frozen=True)
+class Features:
+    points: Points  # in full-size pixels
+    descriptors: Array  # (n, 128) uint8
+    thumbnail: Grey
+    pixel_px: float  # how many full-size pixels one pixel of the finest level spans
+
+
+def normalised(grey: Grey) -> Grey:
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 0.8)
+    detail = smooth - cv2.blur(smooth, (15, 15))
+    return cv2.convertScaleAbs(np.maximum(detail / (cv2.blur(np.abs(detail), (25, 25)) + 0.25), -4), alpha=32, beta=128)
+
+
+def _shrunk(grey: Grey, pixels: float) -> Grey:
+    scale = min((pixels / grey.size) ** 0.5, 1)
+    size = max(round(grey.shape[1] * scale), 1), max(round(grey.shape[0] * scale), 1)
+    while grey.shape[1] >= 2 * size[0] and len(grey) >= 2 * size[1]:  # halving is OpenCV's fast case
+        grey = cv2.resize(grey, (grey.shape[1] // 2, len(grey) // 2), interpolation=cv2.INTER_AREA)
+    return cv2.resize(grey, size, interpolation=cv2.INTER_LINEAR)
+
+
+def _describe(level: Grey, count: int) -> tuple[Points, Array]:
+    texture = normalised(level)
+    allowed = np.zeros_like(texture)
+    allowed[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX] = 1
+    spacing = 0.5 * (texture.size / count) ** 0.5
+    found = cv2.goodFeaturesToTrack(texture, count, 0.01, spacing, mask=allowed, blockSize=3, useHarrisDetector=True)
+    if found is None:
+        return np.empty((0, 2)), np.empty((0, 128), np.uint8)
+    points = found.reshape(-1, 2)
+    x, y = points.astype(int).T
+    # The slope of a blurred copy turns with the picture, and so does a descriptor set along it.
+    soft = cv2.GaussianBlur(texture.astype(np.float32), (15, 15), 3.5)
+    angles = np.degrees(np.arctan2(soft[y + 2, x] - soft[y - 2, x], soft[y, x + 2] - soft[y, x - 2])) % 360
+    keypoints = [
+        cv2.KeyPoint(*point, _KEYPOINT_SIZE, angle)
+        for point, angle in zip(points.tolist(), angles.tolist(), strict=True)
+    ]
+    _, descriptors = cv2.SIFT.create(nOctaveLayers=1, sigma=0.8).compute(texture, keypoints)
+    return points, descriptors.astype(np.uint8)
+
+
+def find_features(grey: Grey, *, thorough: bool) -> Features:
+    """Photos need `thorough`: they overlap little, differ in distance and have no tracked motion."""
+    pixels, count, levels = (1.2e6, 2400, 5) if thorough else (2.6e5, 600, 3)
+    pyramid = [_shrunk(grey, pixels)]
+    for _ in range(levels - 1):
+        pyramid.append(_shrunk(pyramid[-1], pyramid[-1].size / 2))
+    described = [_describe(level, int(count * 0.55**depth)) for depth, level in enumerate(pyramid)]
+    spans = [np.divide(grey.shape, level.shape)[::-1] for level in pyramid]
+    return Features(
+        np.vstack([(points + 0.5) * span - 0.5 for (points, _), span in zip(described, spans, strict=True)]).astype(
+            np.float32
+        ),
+        np.vstack([descriptors for _, descriptors in described]),
+        _shrunk(pyramid[0], _THUMBNAIL_PIXELS),
+        float(spans[0][0]),
+    )

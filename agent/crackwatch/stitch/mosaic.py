@@ -1,0 +1,122 @@
+"""Warps and blends a segment's keyframes into one picture, from the sharpest view of each place."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from crackwatch.arrays import Array, Homography, Image
+from crackwatch.geometry import Size, bounds, grid, project, resizing, similarity
+from crackwatch.stitch.coverage import view_quality
+from crackwatch.stitch.keyframe import Keyframe, Link
+
+_MAX_PIXELS, _MAX_SIDE_PX = 64e6, 32_000
+_SEAM_CELL_PX = 16
+_BACKGROUND = 24
+_READ_AHEAD = 4
+
+PictureReader = Callable[[Keyframe, float], Image | None]
+"""Reads a keyframe's picture at no less than the given share of its size."""
+
+
+@dataclass(frozen=True)
+class Canvas:
+    size: Size
+    mosaic_from_surface: Homography
+
+    @classmethod
+    def round(cls, keyframes: Sequence[Keyframe]) -> "Canvas":
+        box = bounds(np.vstack([keyframe.outline for keyframe in keyframes])) + 0.5
+        extent = box[2:] - box[:2]
+        zoom = min(1.0, (_MAX_PIXELS / extent.prod()) ** 0.5, _MAX_SIDE_PX / extent.max())
+        width, height = np.maximum(np.round(extent * zoom), 1).astype(int).tolist()
+        return cls((width, height), resizing(zoom) @ similarity(shift=-box[:2]))
+
+
+def _gains(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> Array:
+    """The factors that even out exposure. A slight pull towards 1 keeps vignetting from adding up along a lane."""
+    place = {keyframe.id: index for index, keyframe in enumerate(keyframes)}
+    steps = sparse.lil_matrix((len(links), len(keyframes)))
+    for row, link in enumerate(links):
+        steps[row, place[link.older]], steps[row, place[link.newer]] = 1, -1
+    normal = (steps.T @ steps + 0.002 * sparse.identity(len(keyframes))).tocsc()
+    return np.asarray(np.exp(np.atleast_1d(spsolve(normal, steps.T @ np.array([link.log_gain for link in links])))))
+
+
+def _owners(keyframes: Sequence[Keyframe], canvas: Canvas) -> Array:
+    """For each seam cell, the index of the keyframe that shows it best, or -1."""
+    shape = -(-canvas.size[1] // _SEAM_CELL_PX), -(-canvas.size[0] // _SEAM_CELL_PX)
+    owners, best = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+    for index, keyframe in enumerate(keyframes):
+        points = grid(keyframe.size, 32, 32)
+        centrality = (1.02 - (2 * points / keyframe.size - 1) ** 2).prod(axis=1)
+        merit = (view_quality(keyframe, points) * centrality).reshape(32, 32).astype(np.float32)
+        cells_from_surface = resizing(1 / _SEAM_CELL_PX) @ canvas.mosaic_from_surface
+        box = bounds(project(cells_from_surface, keyframe.outline))
+        left, top = np.maximum(box[:2], 0).astype(int)
+        window = np.s_[top : int(box[3]) + 2, left : int(box[2]) + 2]
+        step_x, step_y = np.divide(keyframe.size, 32)
+        frame_from_merit = np.array([[step_x, 0, step_x / 2], [0, step_y, step_y / 2], [0, 0, 1]])
+        transform = (
+            similarity(shift=(-left, -top)) @ cells_from_surface @ keyframe.surface_from_frame @ frame_from_merit
+        )
+        warped = cv2.warpPerspective(merit, transform, best[window].shape[::-1])
+        owners[window][warped > best[window]] = index
+        np.maximum(best[window], warped, out=best[window])
+    return owners
+
+
+def render(keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas, read: PictureReader) -> Image:
+    owners, gains = _owners(keyframes, canvas), _gains(keyframes, links)
+    mosaic = np.full((*canvas.size[::-1], 3), _BACKGROUND, np.uint8)
+
+    def warped(index: int) -> tuple[tuple[slice, slice], Image, Array] | None:
+        keyframe = keyframes[index]
+        # Painted in order: over its own cells, and under the edge of later ones, so that they can fade in.
+        own = cv2.dilate((owners == index).astype(np.uint8), np.ones((3, 3), np.uint8))
+        left, top, columns, rows = cv2.boundingRect(own)
+        mosaic_from_frame = canvas.mosaic_from_surface @ keyframe.surface_from_frame
+        if not columns or (picture := read(keyframe, keyframe.units_per_px * canvas.mosaic_from_surface[0, 0])) is None:
+            return None
+        cells = np.s_[top : top + rows, left : left + columns]
+        share = cv2.blur(((owners[cells] >= index) | (owners[cells] < 0)).astype(np.uint8) * 255, (3, 3)) * own[cells]
+        left, top = left * _SEAM_CELL_PX, top * _SEAM_CELL_PX
+        share = cv2.resize(share, None, fx=_SEAM_CELL_PX, fy=_SEAM_CELL_PX)[
+            : canvas.size[1] - top, : canvas.size[0] - left
+        ]
+        window_from_frame = similarity(shift=(-left, -top)) @ mosaic_from_frame
+        seen = np.zeros_like(share)
+        outline = project(window_from_frame @ np.linalg.inv(keyframe.surface_from_frame), keyframe.outline)
+        cv2.fillConvexPoly(seen, outline.round().astype(np.int32), (1,))
+        patch = cv2.warpPerspective(
+            picture,
+            window_from_frame @ resizing(keyframe.size[0] / picture.shape[1]),
+            share.shape[::-1],
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        return (
+            np.s_[top : top + len(share), left : left + share.shape[1]],
+            cv2.convertScaleAbs(patch, alpha=gains[index]),
+            share * seen,
+        )
+
+    painted = np.zeros(mosaic.shape[:2], np.uint8)
+    for window, patch, share in _in_order(warped, len(keyframes)):
+        share = cv2.max(share, cv2.compare(share, np.zeros_like(share), cv2.CMP_GT) & ~painted[window])
+        weight = share.astype(np.float32)
+        mosaic[window] = cv2.blendLinear(patch, mosaic[window], weight, 255 - weight)
+        painted[window] |= cv2.compare(share, np.zeros_like(share), cv2.CMP_GT)
+    return mosaic
+
+
+_Patch = tuple[tuple[slice, slice], Image, Array]
+
+
+def _in_order(make: Callable[[int], _Patch | None], count: int) -> Iterator[_Patch]:
+    with ThreadPoolExecutor(2) as pool:
+        for first in range(0, count, _READ_AHEAD):
+            yield from filter(None, pool.map(make, range(first, min(first + _READ_AHEAD, count))))

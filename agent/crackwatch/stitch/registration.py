@@ -1,0 +1,170 @@
+"""Finds the homography between two keyframes, or refuses to."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Grey, Homography, Points
+from crackwatch.geometry import Size, corners, grid, inside, lengths, local_scale, project, resizing
+from crackwatch.stitch.features import Features, normalised
+from crackwatch.stitch.keyframe import LINK_POINTS, Keyframe, Link
+
+_RATIO = 0.85
+_LEAST_INLIERS = 12
+_TRACKED_ERROR_SHARE = 0.004  # of the frame's long side
+_BLOCK_PX = 24
+_LEAST_LIKENESS = 0.3
+
+
+@dataclass(frozen=True)
+class Described:
+    keyframe: Keyframe
+    features: Features
+
+
+@dataclass(frozen=True)
+class Registration:
+    older_from_newer: Homography
+    link: Link
+
+
+def _unit(descriptors: Array) -> Array:
+    """RootSIFT, whose dot product measures likeness."""
+    values = descriptors.astype(np.float32)
+    return np.asarray(np.sqrt(values / (values.sum(axis=1, keepdims=True) + 1)))
+
+
+def _matches(
+    older: Features, newer: Features, asked: Array, expected: Points | None = None, radius_px: float = 0
+) -> tuple[Array, Array]:
+    """Indices into each of distinctive pairs, for the `asked` features of `newer`."""
+    if len(asked) == 0 or len(older.points) < 2:
+        return np.empty(0, int), np.empty(0, int)
+    likeness = _unit(newer.descriptors[asked]) @ _unit(older.descriptors).T
+    rows = np.arange(len(asked))
+    best = likeness.argmax(axis=1)
+    top = likeness[rows, best]
+    likeness[rows, best] = 0
+    good = 1 - top < _RATIO**2 * (1 - likeness.max(axis=1))
+    if expected is not None:
+        good = (top > 0.75) & (lengths(older.points[best] - expected[asked]) < radius_px)
+    # Many corners along one edge may pick the same partner.
+    partners, first = np.unique(best[good], return_index=True)
+    return partners, asked[good][first]
+
+
+def resemblance(older: Features, newer: Features) -> int:
+    """A quick count of matches, to rank the keyframes that are worth registering."""
+    return len(_matches(older, newer, np.arange(0, len(newer.points), max(len(newer.points) // 400, 1)))[0])
+
+
+def plausible(transform: Homography, size: Size) -> bool:
+    """Whether a camera could see a flat surface so: not mirrored, not grazing, at a comparable distance."""
+    if not np.isfinite(transform).all() or np.linalg.det(transform) <= 0:
+        return False
+    scales = local_scale(transform, corners(size))
+    return bool(scales.max() < 8 * scales.min() and 0.15 < np.median(scales) < 7)
+
+
+def _fit(
+    older_points: Points, newer_points: Points, size: Size, tolerance_px: float
+) -> tuple[Homography, Array] | None:
+    if len(older_points) < _LEAST_INLIERS:
+        return None
+    transform, inliers = cv2.findHomography(
+        newer_points, older_points, cv2.USAC_FAST, tolerance_px, maxIters=4000, confidence=0.999
+    )
+    if transform is None or (kept := inliers.ravel() > 0).sum() < _LEAST_INLIERS:
+        return None
+    if (
+        cv2.contourArea(cv2.convexHull(newer_points[kept])) < 0.06 * size[0] * size[1]
+    ):  # too small a patch to show perspective
+        affine, _ = cv2.estimateAffine2D(newer_points[kept], older_points[kept], ransacReprojThreshold=3 * tolerance_px)
+        transform = None if affine is None else np.vstack([affine, [0, 0, 1]])
+    else:
+        transform, _ = cv2.findHomography(newer_points[kept], older_points[kept])
+    return (transform, kept) if transform is not None and plausible(transform, size) else None
+
+
+def _spread(points: Points) -> Points:
+    """LINK_POINTS of the points, as far apart as may be."""
+    chosen, distance = [], lengths(points - points.mean(axis=0))
+    for _ in range(LINK_POINTS):
+        chosen.append(points[distance.argmax()])
+        distance = (
+            np.minimum(distance, lengths(points - chosen[-1])) if len(chosen) > 1 else lengths(points - chosen[0])
+        )
+    return np.array(chosen, float)
+
+
+def _overlaid(older: Described, newer: Described, older_from_newer: Homography) -> tuple[Grey, Grey, Array]:
+    """Both thumbnails in the pixels of the coarser one, and where they overlap."""
+    old, new = older.features.thumbnail, newer.features.thumbnail
+    transform = (
+        resizing(old.shape[1] / older.keyframe.size[0])
+        @ older_from_newer
+        @ resizing(newer.keyframe.size[0] / new.shape[1])
+    )
+    if flipped := local_scale(transform, np.array(new.shape[::-1]) / 2) > 1:
+        old, new, transform = new, old, np.linalg.inv(transform)
+    warped = cv2.warpPerspective(new, transform, old.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+    overlap = cv2.warpPerspective(np.ones_like(new), transform, old.shape[::-1], flags=cv2.INTER_NEAREST)
+    return (warped, old, overlap) if flipped else (old, warped, overlap)
+
+
+def _likeness(old: Grey, new: Grey, overlap: Array) -> float:
+    """The typical correlation of small blocks. Formwork panels share lines and tie holes, but not their grain."""
+    blocks = max(old.shape[1] // _BLOCK_PX, 1), max(len(old) // _BLOCK_PX, 1)
+    first, second = (normalised(picture).astype(np.float32) - 128 for picture in (old, new))
+
+    def block_mean(values: Array) -> Array:
+        return cv2.resize(values, blocks, interpolation=cv2.INTER_AREA)
+
+    energy = np.sqrt(block_mean(first * first) * block_mean(second * second))
+    usable = (block_mean(overlap.astype(np.float32)) > 0.9) & (energy > 30)
+    return float(np.percentile(block_mean(first * second)[usable] / energy[usable], 60)) if usable.sum() >= 4 else 0.0
+
+
+def _registration(
+    older: Described, newer: Described, transform: Homography, places: Points, error_px: float, *, verify: bool
+) -> Registration | None:
+    old, new, overlap = _overlaid(older, newer, transform)
+    if verify and _likeness(old, new, overlap) < _LEAST_LIKENESS:
+        return None
+    log_gain = float(np.log((cv2.mean(new, overlap)[0] + 1) / (cv2.mean(old, overlap)[0] + 1)))
+    places = _spread(places)
+    return Registration(
+        transform, Link(older.keyframe.id, newer.keyframe.id, project(transform, places), places, error_px, log_gain)
+    )
+
+
+def register(
+    older: Described, newer: Described, guess: Homography | None = None, reach: float = 0.0, *, verify: bool = True
+) -> Registration | None:
+    """With a `guess` of older from newer, matches must lie within `reach` (a share of the frame) of it."""
+    old, new = older.features, newer.features
+    asked, expected, radius_px = np.arange(len(new.points)), None, reach * max(older.keyframe.size)
+    if guess is not None:
+        expected = project(guess, new.points)
+        asked = asked[lengths(expected - np.clip(expected, 0, older.keyframe.size)) < radius_px]
+    in_old, in_new = _matches(old, new, asked, expected, radius_px)
+    if not (fit := _fit(old.points[in_old], new.points[in_new], newer.keyframe.size, 2.0 * old.pixel_px)):
+        return None
+    transform, kept = fit
+    places = new.points[in_new][kept]
+    scatter_px = float(np.sqrt(np.mean(lengths(project(transform, places) - old.points[in_old][kept]) ** 2)))
+    return _registration(
+        older, newer, transform, places, max(scatter_px * (LINK_POINTS / len(places)) ** 0.5, 0.1), verify=verify
+    )
+
+
+def from_tracking(older: Described, newer: Described, older_from_newer: Homography) -> Registration | None:
+    """A loose link, for frames too blurred or bare for features that optical flow still followed."""
+    places = grid(newer.keyframe.size, 12, 8)
+    places = places[inside(project(older_from_newer, places), older.keyframe.size)]
+    if len(places) < LINK_POINTS or not plausible(older_from_newer, newer.keyframe.size):
+        return None
+    return _registration(
+        older, newer, older_from_newer, places, _TRACKED_ERROR_SHARE * max(newer.keyframe.size), verify=False
+    )

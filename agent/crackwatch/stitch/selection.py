@@ -1,0 +1,116 @@
+"""Chooses keyframes: the sharpest frame each time the camera has moved on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crackwatch.arrays import Homography
+from crackwatch.capture.frame import Frame
+from crackwatch.geometry import corners, project
+from crackwatch.stitch.sharpness import Clarity
+from crackwatch.stitch.tracking import Tracker
+
+_STEP_PX = 450  # with the last keyframe's provisional border, this fills one column of tiles
+_STEP_SHARE = 0.35  # of the frame's side, where that is less
+_CHOICE_FROM = 0.7  # of a step
+_WORTH_A_LOOK = 0.04  # of a step
+_LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
+_UNTRACKED_WAIT_S = 0.5
+_CLEARLY_SHARPER = 2.0
+
+
+@dataclass(frozen=True)
+class View:
+    frame: Frame
+    clarity: Clarity
+    keyframe_from_frame: Homography | None = None  # tracked from the previous keyframe
+    last_look: bool = False  # what this view shows may not be seen again
+
+
+def _progress(view: View) -> float:
+    """The largest movement of a corner since the last keyframe, in steps."""
+    if view.keyframe_from_frame is None:
+        return 0.0
+    outline = corners(view.frame.size)
+    step = np.minimum(np.array(view.frame.size) * _STEP_SHARE, _STEP_PX)
+    return float((np.abs(project(view.keyframe_from_frame, outline) - outline) / step).max())
+
+
+class KeyframeSelector:
+    def __init__(self, *, live: bool) -> None:
+        self._live = live
+        self._tracker = Tracker()
+        self._keyframe: View | None = None
+        self._latest: View | None = None
+        self._best: tuple[float, View] | None = None
+
+    def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
+        motion = self._tracker.step(frame.grey)
+        view = View(frame, clarity)
+        if self._latest is None or self._keyframe is None:
+            self._latest = view
+            yield self._choose(view)
+            return
+        if motion is None:
+            yield from self.finish()
+        elif self._latest.keyframe_from_frame is None and self._since_keyframe_s(self._latest) >= self._regain_wait_s():
+            yield self._choose(self._latest)
+        if motion is not None and self._latest.keyframe_from_frame is not None:
+            view = replace(view, keyframe_from_frame=self._latest.keyframe_from_frame @ motion)
+        before, self._latest = self._latest, view
+        if view.keyframe_from_frame is None:
+            self._consider(view, clarity.sharpness)
+            if self._best and self._since_keyframe_s(view) >= _UNTRACKED_WAIT_S:
+                yield self._choose(self._best[1])
+        else:
+            yield from self._tracked(view, before)
+
+    def finish(self) -> Iterator[View]:
+        """The view of whatever came into sight since the last keyframe."""
+        if self._latest and _progress(self._latest) > _WORTH_A_LOOK:
+            yield replace(self._choose(self._latest), last_look=True)
+
+    def _tracked(self, view: View, before: View) -> Iterator[View]:
+        assert self._keyframe
+        progress, earlier = _progress(view), _progress(before)
+        # At the end of a lane the camera turns back before a whole step is done; its farthest view must not be lost.
+        self._consider(
+            view, progress if progress < _CHOICE_FROM else 1 + (view.clarity.sharpness + 0.05) * progress**0.3
+        )
+        assert self._best
+        farthest = _progress(self._best[1])
+        if 2 * progress - earlier > 1 or (farthest > _LIVE_STEP and progress < farthest - _LIVE_STEP / 2):
+            yield self._choose(self._best[1])
+        elif self._since_keyframe_s(view) > _LIVE_WAIT_S and (
+            (self._live and progress > _LIVE_STEP)
+            or view.clarity.sharpness > _CLEARLY_SHARPER * self._keyframe.clarity.sharpness + 0.05
+        ):
+            yield self._choose(view)
+
+    def _since_keyframe_s(self, view: View) -> float:
+        assert self._keyframe
+        return abs(view.frame.position_s - self._keyframe.frame.position_s)
+
+    def _regain_wait_s(self) -> float:
+        """Tracking that comes and goes must not make a keyframe of every other frame."""
+        assert self._keyframe
+        return _UNTRACKED_WAIT_S / 2 if self._keyframe.keyframe_from_frame is None else 0.0
+
+    def _consider(self, view: View, merit: float) -> None:
+        if (
+            self._best is None
+            or merit >= self._best[0]
+            or (view.keyframe_from_frame is None) != (self._best[1].keyframe_from_frame is None)
+        ):
+            self._best = merit, view
+
+    def _choose(self, view: View) -> View:
+        assert self._latest
+        motion = None
+        if view is self._latest:
+            motion = np.eye(3)
+        elif view.keyframe_from_frame is not None and self._latest.keyframe_from_frame is not None:
+            motion = np.linalg.inv(view.keyframe_from_frame) @ self._latest.keyframe_from_frame
+        self._keyframe, self._latest, self._best = view, replace(self._latest, keyframe_from_frame=motion), None
+        return view

@@ -1,0 +1,82 @@
+"""Frame-to-frame motion from small grey pictures: cheap enough for every frame."""
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Grey, Homography, Points
+from crackwatch.geometry import grid, lengths, resizing, similarity
+
+_LONG_SIDE_PX = 560
+_WINDOW = (15, 15)
+_LEAST_POINTS = 10
+_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
+
+
+def _affine(before: Points, after: Points) -> tuple[Homography, Array] | None:
+    if len(before) < _LEAST_POINTS:
+        return None
+    fit, inliers = cv2.estimateAffine2D(before, after, ransacReprojThreshold=0.8, maxIters=200, refineIters=3)
+    if fit is None or inliers.sum() < _LEAST_POINTS or np.abs(fit[:, :2] - np.eye(2)).max() > 0.2:
+        return None
+    return np.vstack([fit, [0, 0, 1]]), inliers.ravel() > 0
+
+
+def _nearest_surface_motion(before: Points, after: Points) -> Homography | None:
+    """Of two motions in one picture the faster is the element; the slower is the background behind it."""
+    if not (first := _affine(before, after)):
+        return None
+    speed, rest = lengths(after - before), ~first[1]
+    second = _affine(before[rest], after[rest])
+    if second and np.median(speed[rest][second[1]]) > 1.6 * np.median(speed[first[1]]) + 0.5:
+        return second[0]
+    return first[0]
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._previous: Grey | None = None
+        self._motion = np.eye(3)
+
+    def step(self, grey: Grey) -> Homography | None:
+        """The previous frame from this one, in full-size pixels; None where they cannot be related."""
+        small, scale = grey, 1.0
+        while max(small.shape) > _LONG_SIDE_PX and min(small.shape) > 1:
+            small, scale = (
+                cv2.resize(
+                    small[: len(small) & ~1, : small.shape[1] & ~1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
+                ),
+                scale / 2,
+            )
+        texture = cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
+        previous, self._previous = self._previous, texture
+        if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
+            return None
+        motion = self._follow(previous, texture, self._motion)
+        if motion is None:  # too sudden for optical flow alone
+            shift, _ = cv2.phaseCorrelate(previous.astype(np.float32) - 128, texture.astype(np.float32) - 128)
+            motion = self._follow(previous, texture, similarity(shift=np.nan_to_num(shift)))
+        if motion is None:
+            return None
+        self._motion = motion
+        return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
+
+    def _follow(self, previous: Grey, current: Grey, guess: Homography) -> Homography | None:
+        height, width = current.shape
+        before = grid((width, height), *((12, 7) if width > height else (7, 12))).astype(np.float32)
+        expected = (before @ guess[:2, :2].T + guess[:2, 2]).astype(np.float32)
+        after, found, error = cv2.calcOpticalFlowPyrLK(
+            previous,
+            current,
+            before,
+            expected,
+            winSize=_WINDOW,
+            maxLevel=2,
+            criteria=_CRITERIA,
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )
+        contrast = cv2.blur(cv2.absdiff(previous, np.full_like(previous, 128)), _WINDOW)[
+            before[:, 1].astype(int), before[:, 0].astype(int)
+        ]
+        # Unrelated patches differ by about 1.4 times their contrast.
+        good = (found.ravel() > 0) & (error.ravel() < 0.9 * contrast)
+        return _nearest_surface_motion(before[good], after[good])

@@ -1,0 +1,1 @@
+"""The survey on disk, and the views of it."""

@@ -1,0 +1,1 @@
+"""Labelled photographs and the training samples made from them."""

@@ -1,0 +1,129 @@
+"""Reads the labelled photographs of a data folder."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Grey, Image, Mask
+from crackwatch.errors import CrackwatchError
+
+TILE_PX = 128
+_MDMCS_CRACK_BGR = (0, 0, 255)
+
+Labeller = Callable[[Image], Grey]
+"""Gives each pixel's crack probability, 0 to 255."""
+
+
+@dataclass(frozen=True)
+class LabelledPhoto:
+    image: Image
+    crack: Grey  # 255 on a crack
+    trust: Grey  # 255 where the label is sure, 0 where it is unknown
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Image:
+    image = cv2.imread(str(path), flags) if path.is_file() else None
+    if image is None:
+        raise CrackwatchError(f"{path} is missing or is not a picture")
+    return image
+
+
+def image_paths(folder: Path) -> list[Path]:
+    paths = sorted(path for path in folder.glob("*") if path.suffix.lower() in {".jpg", ".jpeg", ".png"})
+    if not paths:
+        raise CrackwatchError(f"no pictures in {folder}; docs/training.md gives the data folder's layout")
+    return paths
+
+
+def published_masks(folder: Path) -> Iterator[tuple[Path, Image, Mask]]:
+    """Each picture of `folder/images` with its mask as published: a PNG in `masks` or YOLO polygons in `labels`."""
+    for path in image_paths(folder / "images"):
+        image = read_image(path)
+        if (folder / "masks").is_dir():
+            mask = read_image(folder / "masks" / f"{path.stem}.png", cv2.IMREAD_GRAYSCALE)
+        else:
+            mask = np.zeros(image.shape[:2], np.uint8)
+            for line in (folder / "labels" / f"{path.stem}.txt").read_text("utf-8-sig").splitlines():
+                polygon = np.array(line.split()[1:], float).reshape(-1, 2) * mask.shape[::-1] - 0.5
+                if len(polygon):
+                    cv2.fillPoly(mask, [polygon.round().astype(np.int32)], (255,))
+        yield path, image, mask > 127
+
+
+def disc(radius_px: int) -> Grey:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
+
+
+def tightened(image: Image, fat: Mask, background_trust: int) -> LabelledPhoto:
+    """Shrinks a generous outline to the dark line in it. What lies between the two is left unknown."""
+    outline = cv2.dilate(fat.astype(np.uint8), disc(2))
+    half_width = int(cv2.distanceTransform(outline, cv2.DIST_L2, 3).max())
+    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (0, 0), 0.8)
+    darkness = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((2 * half_width + 5,) * 2, np.uint8)) * outline
+    peak = cv2.blur(cv2.dilate(darkness, np.ones((half_width | 5,) * 2, np.uint8)), (3, 3))
+    typical = np.percentile(darkness[fat], 85) if fat.any() else 0
+    dark = (darkness > 0.55 * peak) & (darkness > 0.25 * typical)
+    crack = cv2.morphologyEx(dark.astype(np.uint8), cv2.MORPH_CLOSE, disc(2))
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(crack)
+    crack[stats[pieces, cv2.CC_STAT_AREA] < 15] = 0
+    trust = np.full(fat.shape, background_trust, np.uint8)
+    trust[outline > 0] = 60
+    trust[(fat | (cv2.dilate(crack, disc(1)) > 0))] = 0
+    trust[crack > 0] = 255
+    return LabelledPhoto(image, crack * np.uint8(255), trust)
+
+
+def _doubting(photo: LabelledPhoto, labeller: Labeller | None) -> LabelledPhoto:
+    """Stops treating as sound what a model takes for a crack that the labellers left out."""
+    if labeller:
+        far_from_label = cv2.dilate(photo.crack, disc(6)) == 0
+        photo.trust[(cv2.dilate(labeller(photo.image), disc(2)) > 128) & far_from_label] = 0
+    return photo
+
+
+def close_ups(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
+    # Faint cracks are often left unlabelled here, so the background counts for less.
+    for _, image, mask in published_masks(root / "crack-seg" / "train"):
+        yield _doubting(tightened(image, mask, background_trust=140), labeller)
+
+
+def drone_photos(root: Path) -> Iterator[LabelledPhoto]:
+    for _, image, mask in published_masks(root / "uav75" / "train"):
+        crack = mask.astype(np.uint8) * 255
+        yield LabelledPhoto(image, crack, 255 - (cv2.dilate(crack, disc(1)) - crack))
+
+
+def damaged_concrete(root: Path) -> Iterator[LabelledPhoto]:
+    for path in image_paths(root / "mdmcs" / "images"):
+        colours = read_image(root / "mdmcs" / "masks" / f"{path.stem}.png")
+        yield tightened(read_image(path), (colours == _MDMCS_CRACK_BGR).all(axis=2), background_trust=200)
+
+
+def walls(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
+    """Sound tiles are negatives. Cracked tiles have no masks: they are model-labelled, or else unknown."""
+    for path in image_paths(root / "sdnet-walls" / "images"):
+        image = read_image(path)
+        rows = (root / "sdnet-walls" / "tiles" / f"{path.stem}.txt").read_text("utf-8-sig").split()
+        tiles = np.array([[digit == "1" for digit in row] for row in rows], np.uint8)
+        cracked, beside = (grid.repeat(TILE_PX, 0).repeat(TILE_PX, 1) > 0 for grid in (tiles, cv2.dilate(tiles, None)))  # type: ignore[call-overload]
+        crack = np.zeros(cracked.shape, np.uint8)
+        trust = np.where(cracked, 0, np.where(beside, 150, 255)).astype(np.uint8)
+        if labeller:
+            probability = labeller(image)
+            _, pieces, stats, _ = cv2.connectedComponentsWithStats((probability > 90).astype(np.uint8))
+            sure = np.unique(pieces[(probability > 190) & cracked])
+            sure = sure[stats[sure, cv2.CC_STAT_AREA] > 100]
+            crack[np.isin(pieces, sure) & beside] = 255
+            trust[cracked] = 50
+            trust[(cv2.dilate(probability, disc(3)) > 25) & cracked | (cv2.dilate(crack, disc(2)) > 0)] = 0
+            trust[crack > 0] = 255
+        yield LabelledPhoto(image, crack, trust)
+
+
+def textures(root: Path) -> Iterator[LabelledPhoto]:
+    for path in image_paths(root / "textures"):
+        image = read_image(path)
+        yield LabelledPhoto(image, np.zeros(image.shape[:2], np.uint8), np.full(image.shape[:2], 255, np.uint8))

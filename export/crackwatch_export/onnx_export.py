@@ -1,0 +1,59 @@
+"""Writes a checkpoint as an ONNX file that the agent loads."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxslim
+import torch
+
+from crackwatch.errors import CrackwatchError
+from crackwatch.infer.engine import load_engine
+from crackwatch.infer.networks import MODEL_FORMAT, TILE_PX
+from crackwatch.simulate.wall import generate_wall
+from crackwatch_export.checkpoint import Checkpoint
+from crackwatch_export.networks.base import Segmenter
+
+# What JetPack 6's ONNX Runtime and TensorRT 8.6 read.
+_OPSET, _IR_VERSION = 17, 8
+
+
+def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -> None:
+    """The file takes one tile of fixed size, and is kept only if it agrees with PyTorch."""
+    network = checkpoint.network.float().eval()
+    tile = torch.from_numpy(
+        generate_wall((2 * TILE_PX,) * 2, seed=0, cracks=3).image[300 : 300 + TILE_PX, 300 : 300 + TILE_PX].copy()
+    )[None]
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer notes each shape that becomes a constant, as is meant
+        expected = network(tile).numpy()
+        torch.onnx.export(
+            network,
+            (tile,),
+            traced := io.BytesIO(),
+            input_names=["tiles"],
+            output_names=["output"],
+            opset_version=_OPSET,
+            dynamo=False,
+        )  # type: ignore[arg-type]
+    model = onnxslim.slim(onnx.load_from_string(traced.getvalue()))
+    model.ir_version = _IR_VERSION
+    metadata = {
+        "crackwatch_format": MODEL_FORMAT,
+        "network": checkpoint.name,
+        "task": "crack-mask" if isinstance(network, Segmenter) else "detect",
+        "names": {0: "crack"},
+        "imgsz": [TILE_PX, TILE_PX],
+        "threshold": network.threshold if threshold is None else threshold,
+        "steps": checkpoint.step,
+        "license": "AGPL-3.0-only",
+    }
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, partial := path.with_suffix(".partial"), format="protobuf")
+    if not np.allclose(load_engine(partial).run(tile.numpy()), expected, rtol=1e-3, atol=5e-3):
+        partial.unlink()
+        raise CrackwatchError(f"the export of {checkpoint.name} disagrees with PyTorch, and was not kept")
+    partial.replace(path)
