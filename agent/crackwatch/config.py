@@ -46,7 +46,7 @@ class CameraSettings(_Section):
 class CrackSettings(_Section):
     min_length_px: Positive = 100
     max_gap_px: Annotated[float, Field(ge=0, le=500)] = 60
-    min_confidence: Share = 0.7
+    min_confidence: Share | None = None
     gate: Share | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     diagonal_from_deg: Angle = 25
@@ -87,7 +87,7 @@ class AlertRule(_Section):
 class Settings(_Section):
     source: str | None = None
     out: Path | None = None
-    mqtt: str | None = Field(None, repr=False)
+    mqtt: str | None = Field(default=None, repr=False)
     device: str = Field(default_factory=default_device)
     realtime: bool = False
     detector: str = "yolo11n-simam"
@@ -95,7 +95,7 @@ class Settings(_Section):
 
     mm_per_px: Positive | None = None
     marker_mm: Positive | None = None
-    marker_dictionary: Annotated[str, Field(pattern=r"^(?i)([4-7])x[4-7]$")] = "4x4"
+    marker_dictionary: Annotated[str, Field(pattern=r"^(?i)(4x4|5x5|6x6|7x7)$")] = "4x4"
     standoff_m: Positive | None = None
     focal_px: Annotated[float, Field(ge=100)] | None = None
     focal_35mm: Annotated[float, Field(ge=5, le=2000)] | None = None
@@ -143,6 +143,14 @@ class Settings(_Section):
         raise ValueError("expected mqtt://HOST:PORT or mqtts://HOST:PORT")
 
 
+SECTIONS: dict[str, type[BaseModel]] = {
+    "": Settings,
+    "camera.": CameraSettings,
+    "cracks.": CrackSettings,
+    "grading.": GradingSettings,
+}
+
+
 class _TextLoader(yaml.BaseLoader):
     """Leaves values as text for the settings to interpret, so `element: 007` and `face: no` stay as typed."""
 
@@ -183,8 +191,7 @@ def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        sections = {"": Settings, "camera.": CameraSettings, "cracks.": CrackSettings, "grading.": GradingSettings}
-        known = [prefix + name for prefix, section in sections.items() for name in section.model_fields]  # type: ignore[attr-defined]
+        known = [prefix + name for prefix, section in SECTIONS.items() for name in section.model_fields]
         close = difflib.get_close_matches(key, known, 1)
         return f"unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else "")
     given = "" if key == "mqtt" or isinstance(problem["input"], (dict, list)) else f" (got {problem['input']!r})"

@@ -4,6 +4,7 @@ import argparse
 import logging
 import sqlite3
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
@@ -12,6 +13,9 @@ from crackwatch.errors import CrackwatchError
 
 if TYPE_CHECKING:
     from crackwatch.pipeline import Progress
+
+
+_LOG_EVERY_S = 10
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,20 +44,18 @@ def progress_display(unit: str) -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal; in a log, a line every ten seconds."""
     from tqdm import tqdm
 
-    terminal = sys.stderr.isatty()
-    plain = None if terminal else "{n_fmt} of {total_fmt} {unit}s, {elapsed}{postfix}\n"
-    with tqdm(
-        unit=unit,
-        leave=False,
-        delay=1 if terminal else 10,
-        mininterval=0.2 if terminal else 10,
-        miniters=0,
-        bar_format=plain,
-    ) as bar:
+    logged_at = time.monotonic()
+    with tqdm(unit=unit, leave=False, delay=1, miniters=0, disable=None) as bar:
 
         def show(progress: "Progress") -> None:
-            bar.total = progress.total
-            bar.set_postfix_str(f"{progress.cracks} cracks", refresh=False)
-            bar.update(progress.done - bar.n)
+            nonlocal logged_at
+            if not bar.disable:
+                bar.total = progress.total
+                bar.set_postfix_str(f"{progress.cracks} cracks", refresh=False)
+                bar.update(progress.done - bar.n)
+            elif time.monotonic() - logged_at > _LOG_EVERY_S:
+                logged_at = time.monotonic()
+                share = f" of {progress.total}" if progress.total else ""
+                print(f"{progress.done}{share} {unit}s, {progress.cracks} cracks", file=sys.stderr, flush=True)
 
         yield show

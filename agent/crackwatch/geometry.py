@@ -59,8 +59,26 @@ def bounds(points: Points) -> Array:
     return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 
-def touching(boxes: Array, box: Array, margin: float = 0) -> Array:
-    return np.asarray(((boxes[..., :2] <= box[2:] + margin) & (boxes[..., 2:] >= box[:2] - margin)).all(axis=-1))
+def wrapped(vectors: Points, girth: float | None) -> Points:
+    """The shortest way round, on a surface that repeats in x after `girth`."""
+    return np.asarray(vectors - np.round(vectors / girth) * (girth, 0)) if girth else vectors
+
+
+def rolled(points: Points, girth: float | None) -> Array:
+    """Points in space, on a cylinder if the surface repeats, so that near ones are near in a search tree."""
+    if not girth:
+        return np.column_stack([points, np.zeros(len(points))])
+    radius = girth / (2 * np.pi)
+    return np.column_stack(
+        [radius * np.sin(points[:, 0] / radius), points[:, 1], radius * np.cos(points[:, 0] / radius)]
+    )
+
+
+def touching(boxes: Array, box: Array, margin: float = 0, girth: float | None = None) -> Array:
+    apart = wrapped((boxes[..., :2] + boxes[..., 2:] - box[:2] - box[2:]) / 2, girth)
+    return np.asarray(
+        (np.abs(apart) <= (boxes[..., 2:] - boxes[..., :2] + box[2:] - box[:2]) / 2 + margin).all(axis=-1)
+    )
 
 
 def lengths(vectors: Points) -> Array:

@@ -60,7 +60,7 @@ def run(
     lens, inspector = Lens(settings), Inspector(settings)
     health = Health(frames, folder, inspector.segmenter.engine.backend)
     with Store.open(folder, create=True) as store, ExitStack() as stack:
-        surveyor = Surveyor(store, frames, inspector, lens, settings)
+        surveyor = Surveyor(store, frames, inspector, lens)
         publisher = Publisher(folder, settings.mqtt, settings.device, health) if settings.mqtt else None
         if publisher:
             stack.callback(_close, publisher, folder)

@@ -36,8 +36,7 @@ class CrackFinder:
     """Loads the models once. Call it with any number of (height, width, 3) uint8 BGR pictures."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self._settings = settings or Settings()
-        self.inspector = Inspector(self._settings)
+        self.inspector = Inspector(settings or Settings())
 
     def __call__(self, image: Image) -> Findings:
         if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
@@ -46,7 +45,7 @@ class CrackFinder:
 
     def judge(self, image: Image, inspection: Inspection) -> Findings:
         """The cracks that the networks' output amounts to."""
-        settings, threshold = self._settings, self.inspector.threshold
+        settings, threshold = self.inspector.settings, self.inspector.threshold
         samples = trace(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), inspection, threshold)
         points = placed(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])), samples, np.arange(len(samples)))
         figures = [figure for figure in link(points, settings.cracks.max_gap_px) if is_crack(figure, settings.cracks)]
@@ -77,7 +76,7 @@ def _earlier_results(photos: list[Photo], folder: Path) -> dict[str, Any]:
         raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
     index = folder / "cracks.json"
     try:
-        document = json.loads(index.read_bytes()) if index.exists() else {"format": FORMAT, "photos": []}
+        document: Any = json.loads(index.read_bytes()) if index.exists() else {"format": FORMAT, "photos": []}
         earlier = {entry["mask"]: entry for entry in document["photos"] if document["format"] == FORMAT}
     except (ValueError, KeyError, TypeError) as error:
         raise CrackwatchError(

@@ -2,11 +2,9 @@
 
 import cv2
 
-
 from crackwatch.arrays import Grey
 from crackwatch.capture.frame import Bookmark, Source
 from crackwatch.capture.lens import Lens
-from crackwatch.config import Settings
 from crackwatch.cracks.census import Census, CrackChanges
 from crackwatch.cracks.tracing import trace
 from crackwatch.infer.inspector import Inspector
@@ -27,7 +25,8 @@ _STUB_KEYFRAMES = 3
 class Surveyor:
     """Adds one source to a survey."""
 
-    def __init__(self, store: Store, source: Source, inspector: Inspector, lens: Lens, settings: Settings) -> None:
+    def __init__(self, store: Store, source: Source, inspector: Inspector, lens: Lens) -> None:
+        settings = inspector.settings
         self._store, self._source, self._inspector, self._lens, self._settings = (
             store,
             source,
@@ -56,9 +55,9 @@ class Surveyor:
         features = find_features(grey, thorough=self._source.stills)
         keyframe = self._keyframe(view, grey)
         self._stitcher.place(keyframe, features, previous, view.keyframe_from_frame)
-        inspection = self._inspector.inspect(
-            image, worth_inspecting(self.map, keyframe), last_look=view.last_look or self._source.stills
-        )
+        last_look = view.last_look or self._source.stills
+        wanted = worth_inspecting(self.map, keyframe, last_look=last_look)
+        inspection = self._inspector.inspect(image, wanted, last_look=last_look)
         keyframe.inspected = inspection.cells
         samples = trace(grey, inspection, self._inspector.threshold)
         self._store.save_picture(keyframe.id, original or jpeg(image))
@@ -106,6 +105,7 @@ class Surveyor:
             scale=scale_reading(frame, grey, focal_px, settings, first=self._previous is None),
             level_rad=level_rad,
             level_from=level_from,
+            strip=view.strip,
         )
 
     def _drop_stub(self, left: Keyframe) -> list[int]:

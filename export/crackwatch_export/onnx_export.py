@@ -1,6 +1,5 @@
 """Writes a checkpoint as an ONNX file that the agent loads."""
 
-import io
 import warnings
 from pathlib import Path
 
@@ -26,19 +25,21 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
     tile = torch.from_numpy(
         generate_wall((2 * TILE_PX,) * 2, seed=0, cracks=3).image[300 : 300 + TILE_PX, 300 : 300 + TILE_PX].copy()
     )[None]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer notes each shape that becomes a constant, as is meant
         expected = network(tile).numpy()
         torch.onnx.export(
             network,
             (tile,),
-            traced := io.BytesIO(),
+            partial,
             input_names=["tiles"],
             output_names=["output"],
             opset_version=_OPSET,
             dynamo=False,
-        )  # type: ignore[arg-type]
-    model = onnxslim.slim(onnx.load_from_string(traced.getvalue()))
+        )
+    model = onnxslim.slim(onnx.load(partial, format="protobuf"))
     model.ir_version = _IR_VERSION
     metadata = {
         "crackwatch_format": MODEL_FORMAT,
@@ -46,13 +47,13 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
         "task": "crack-mask" if isinstance(network, Segmenter) else "detect",
         "names": {0: "crack"},
         "imgsz": [TILE_PX, TILE_PX],
-        "threshold": network.threshold if threshold is None else threshold,
+        **network.defaults,
+        **({} if threshold is None else {"threshold": threshold}),
         "steps": checkpoint.step,
         "license": "AGPL-3.0-only",
     }
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, partial := path.with_suffix(".partial"), format="protobuf")
+    onnx.save(model, partial, format="protobuf")
     if not np.allclose(load_engine(partial).run(tile.numpy()), expected, rtol=1e-3, atol=5e-3):
         partial.unlink()
         raise CrackwatchError(f"the export of {checkpoint.name} disagrees with PyTorch, and was not kept")

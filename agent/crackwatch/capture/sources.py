@@ -28,5 +28,6 @@ def open_source(text: str, settings: Settings) -> Source:
     if re.match(r"\s*\w+(\s.*)?!", text, re.DOTALL):
         return Latest(gstreamer_camera(text, settings.camera))
     raise CrackwatchError(
-        f"source {without_secrets(text)} does not exist; give a video, a photo folder, an RTSP URL, a camera or a GStreamer pipeline"
+        f"source {without_secrets(text)} does not exist; "
+        "give a video, a photo folder, an RTSP URL, a camera or a GStreamer pipeline"
     )

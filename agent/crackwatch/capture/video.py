@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -30,7 +31,7 @@ def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterato
 
 def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
     plane = (picture if picture.format.name in _PLANAR_LUMA else picture.reformat(format="gray")).planes[0]
-    luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: picture.height, : picture.width]
+    luma = np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)[: picture.height, : picture.width]
     turns = round(picture.rotation / 90) % 4
     return Frame(
         index,
@@ -79,6 +80,10 @@ class VideoFile(Source):
     def _from(self, resume: Bookmark | None) -> Iterator[Frame]:
         damaged: list[int] = []
         index, position_s = 0, 0.0
+
+        def note_damage() -> None:
+            damaged.append(index)
+
         with self._open() as container:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
@@ -88,7 +93,7 @@ class VideoFile(Source):
                 if resume and sought is not None:
                     container.seek(sought, stream=stream)
                     index = resume.index
-                for picture in decoded(container, lambda: damaged.append(index)):
+                for picture in decoded(container, note_damage):
                     if sought is not None and picture.pts is not None and picture.pts < sought:
                         continue
                     position_s = index / self._fps if picture.pts is None else picture.time - start_s

@@ -6,11 +6,10 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 
-from crackwatch.arrays import Array, Points
-from crackwatch.geometry import lengths
+from crackwatch.arrays import Array
 
 
-def trees(points: Points, edges: Array) -> Iterator[list[Array]]:
+def trees(points: Array, edges: Array) -> Iterator[list[Array]]:
     """For each connected set, its paths as point indices: the longest first, and each branch from its fork.
 
     A loop is opened at its longest edge.
@@ -19,7 +18,7 @@ def trees(points: Points, edges: Array) -> Iterator[list[Array]]:
     if not count:
         return
     edges = np.unique(np.sort(edges, axis=1), axis=0)
-    spans = lengths(points[edges[:, 0]] - points[edges[:, 1]]) + 1e-3
+    spans = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1) + 1e-3
     forest = minimum_spanning_tree(coo_matrix((spans, edges.T.astype(np.int32)), shape=(count, count)))
     _, labels = connected_components(forest, directed=False)
     distance = dijkstra(forest, directed=False, indices=np.unique(labels, return_index=True)[1], min_only=True)

@@ -17,7 +17,7 @@ from crackwatch.config import Settings
 from crackwatch.cracks.crack import Crack, Position, is_crack, measure
 from crackwatch.cracks.grading import condition_state, in_millimetres, spacings_mm
 from crackwatch.cracks.linking import PLACED, Figure, link, placed
-from crackwatch.geometry import bounds, project, touching
+from crackwatch.geometry import bounds, project, rolled, touching
 from crackwatch.stitch.coverage import best_view_of
 from crackwatch.stitch.surface_map import SurfaceMap
 
@@ -113,12 +113,13 @@ class Census:
             if len(points := self._points[keyframe_id]):
                 box = bounds(points["xy"])
                 reach = float(((self._settings.cracks.max_gap_px + 20 + points["slack"]) * points["scale"]).max())
-                for other in self._map.near(self._map.keyframes[keyframe_id].segment, box, reach):
+                keyframe = self._map.keyframes[keyframe_id]
+                for other in self._map.near(keyframe.segment, box, reach):
                     if other.id not in stale:
                         figures |= {
                             figure: None
                             for figure in self._figures[other.id]
-                            if figure not in figures and touching(figure.box, box, reach)
+                            if figure not in figures and touching(figure.box, box, reach, keyframe.girth)
                         }
         return list(figures)
 
@@ -128,8 +129,10 @@ class Census:
             by_segment[self._map.keyframes[points["keyframe"][0]].segment].append(points)
         figures = [
             figure
-            for parts in by_segment.values()
-            for figure in link(np.concatenate(parts), self._settings.cracks.max_gap_px)
+            for segment, parts in by_segment.items()
+            for figure in link(
+                np.concatenate(parts), self._settings.cracks.max_gap_px, self._map.segments[segment][0].girth
+            )
         ]
         for figure in figures:
             for keyframe_id in figure.keyframes:
@@ -137,17 +140,18 @@ class Census:
         return [figure for figure in figures if is_crack(figure, self._settings.cracks)]
 
     def _identify(self, figures: list[Figure], old_ids: list[int]) -> CrackChanges:
-        changes, heirs = CrackChanges(), defaultdict(list)
+        changes, spacings = CrackChanges(), {}
+        heirs: defaultdict[Figure, list[int]] = defaultdict(list)
         for old_id, heir in self._heirs(figures, sorted(old_ids)):
             (changes.retracted if heir is None else heirs[heir]).append(old_id)
-            del self.counted[old_id]
+            spacings[old_id] = self.counted.pop(old_id).crack.spacing_mm  # it stands until `finish` measures it again
         for figure in figures:
             crack_id, *others = heirs[figure] or [self.next_id]
             self.next_id = max(self.next_id, crack_id + 1)
             if others:
                 changes.merged[crack_id] = others
             self._ids[figure] = crack_id
-            self.counted[crack_id] = changes.changed[crack_id] = self._count(figure, crack_id)
+            self.counted[crack_id] = changes.changed[crack_id] = self._count(figure, crack_id, spacings.get(crack_id))
         return changes
 
     def _heirs(self, figures: list[Figure], old_ids: list[int]) -> list[tuple[int, Figure | None]]:
@@ -176,12 +180,15 @@ class Census:
 
     def _apart(self, keyframe_id: int, points: Points) -> Array:
         """A third coordinate keeps segments, which each have their own x and y, far from each other."""
-        return np.column_stack([points, np.full(len(points), 1e6 * self._map.keyframes[keyframe_id].segment)])
+        keyframe = self._map.keyframes[keyframe_id]
+        return np.asarray(rolled(points, keyframe.girth) + np.array([0, 0, 1e6 * keyframe.segment]))
 
-    def _count(self, figure: Figure, crack_id: int) -> Counted:
+    def _count(self, figure: Figure, crack_id: int, spacing_mm: float | None) -> Counted:
         segment = self._map.keyframes[figure.keyframes[0]].segment
         crack = in_millimetres(
-            measure(figure, crack_id, segment, self._settings.cracks), self._scales.get(segment), self._settings.grading
+            replace(measure(figure, crack_id, segment, self._settings.cracks), spacing_mm=spacing_mm),
+            self._scales.get(segment),
+            self._settings.grading,
         )
         telemetry = self._map.keyframes[crack.keyframe].telemetry
         position = (

@@ -1,6 +1,6 @@
 """A crack as users see it, and how it is measured from its centrelines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import cv2
@@ -15,6 +15,7 @@ from crackwatch.geometry import lengths, path_length, resampled
 
 _PATH_TOLERANCE_PX = 0.8
 _CHORD_PX = 80
+_SHORT_PENALTY = 0.6
 _WIDEST_PERCENTILE = 97  # a pore on the line is not the crack's width
 
 
@@ -55,6 +56,9 @@ class Crack:
     seen_at: str | None = None
     position: Position | None = None
 
+    def title(self) -> str:
+        return f"#{self.id} {self.orientation} {self.angle_deg:.0f}°"
+
     def size_text(self) -> str:
         bound = "under " if self.width_is_upper_bound else ""
         if self.length_mm is None:
@@ -66,7 +70,7 @@ class Crack:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Crack":
-        return cls(**fields | {"position": fields["position"] and Position(**fields["position"])})
+        return replace(cls(**fields), position=fields["position"] and Position(**fields["position"]))
 
 
 def confidence(figure: Figure) -> float:
@@ -74,8 +78,14 @@ def confidence(figure: Figure) -> float:
 
 
 def is_crack(figure: Figure, settings: CrackSettings) -> bool:
-    """Bridged gaps do not count towards the least length, so a row of pores does not make a crack."""
-    return len(figure.points) * STEP_PX >= settings.min_length_px and confidence(figure) >= settings.min_confidence
+    """Judges the figure as a whole: the shorter it is, the surer the segmenter must be.
+
+    Bridged gaps do not count towards its length, so a row of pores does not make a crack.
+    """
+    length_px, least = len(figure.points) * STEP_PX, settings.min_confidence or 0
+    if length_px < settings.min_length_px:
+        return False
+    return confidence(figure) >= least + (1 - least) * _SHORT_PENALTY * settings.min_length_px / length_px
 
 
 def simplified(line: Points, tolerance: float) -> list[list[float]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -63,7 +64,7 @@ def spacings_mm(cracks: Sequence[Crack], mm_per_px: float, settings: GradingSett
     line_of = np.repeat(np.arange(len(lines)), [len(line) for _, line in lines])
     first_of = np.searchsorted(np.array([index for index, _ in lines])[line_of], np.arange(len(cracks) + 1))
     tree, spacings = KDTree(points), []
-    for first, end in zip(first_of, first_of[1:], strict=False):
+    for first, end in pairwise(first_of):
         distances = []
         for probe in range(first, end, (end - first) // _PROBES + 1):
             others = np.array(tree.query_ball_point(points[probe], 1000 * settings.spacing_m[1]))

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from crackwatch.arrays import Array, Points
 from crackwatch.cracks.branches import trees
 from crackwatch.cracks.tracing import SAMPLE
-from crackwatch.geometry import bounds, lengths, local_scale, project
+from crackwatch.geometry import bounds, lengths, local_scale, project, rolled, wrapped
 from crackwatch.stitch.keyframe import Keyframe
 
 PLACED = np.dtype(
@@ -60,17 +60,20 @@ class Figure:
         return [self.points["xy"][path] for path in self.paths]
 
 
-def _bridges(points: Array, firsts: Array, lasts: Array, strand: Array, max_gap_px: float) -> Array:
+def _bridges(
+    points: Array, firsts: Array, lasts: Array, strand: Array, max_gap_px: float, girth: float | None
+) -> Array:
     """Edges from the ends of strands: to what they touch, and to the facing end that continues them."""
     ends = np.concatenate([firsts, lasts])
     behind = np.concatenate([np.minimum(firsts + _END_SAMPLES, lasts), np.maximum(lasts - _END_SAMPLES, firsts)])
     xy, scale, slack = points["xy"], points["scale"][ends], points["slack"][ends]
     outward = xy[ends] - xy[behind]
     outward /= lengths(outward)[:, None] + 1e-9
-    end_tree = KDTree(xy[ends])
+    in_space = rolled(xy, girth)
+    end_tree = KDTree(in_space[ends])
 
     near = end_tree.sparse_distance_matrix(
-        KDTree(xy), float(((_TOUCH_PX + slack) * scale).max()), output_type="ndarray"
+        KDTree(in_space), float(((_TOUCH_PX + slack) * scale).max()), output_type="ndarray"
     )
     end, other = near["i"], near["j"]
     reach = (
@@ -79,7 +82,7 @@ def _bridges(points: Array, firsts: Array, lasts: Array, strand: Array, max_gap_
     touches = np.column_stack([ends[end], other])[(strand[ends[end]] != strand[other]) & (near["v"] <= reach)]
 
     one, two = end_tree.query_pairs(float(max_gap_px * scale.max()), output_type="ndarray").T
-    gap = xy[ends[two]] - xy[ends[one]]
+    gap = wrapped(xy[ends[two]] - xy[ends[one]], girth)
     span, trend = lengths(gap), outward[one] - outward[two]
     trend /= lengths(trend)[:, None] + 1e-9
     facing = np.minimum((gap * outward[one]).sum(axis=1), -(gap * outward[two]).sum(axis=1)) > _LEAST_COSINE * span
@@ -90,7 +93,7 @@ def _bridges(points: Array, firsts: Array, lasts: Array, strand: Array, max_gap_
     )
 
 
-def link(points: Array, max_gap_px: float) -> Iterator[Figure]:
+def link(points: Array, max_gap_px: float, girth: float | None = None) -> Iterator[Figure]:
     if not len(points):
         return
     points = points[np.lexsort((points["index"], points["keyframe"]))]
@@ -101,8 +104,11 @@ def link(points: Array, max_gap_px: float) -> Iterator[Figure]:
     firsts = np.flatnonzero(starts)
     lasts = np.append(firsts[1:], len(points)) - 1
     along = np.flatnonzero(follows)[:, None] + (0, 1)
-    edges = np.vstack([along, _bridges(points, firsts, lasts, np.cumsum(starts), max_gap_px)])
-    for paths in trees(points["xy"], edges):
+    edges = np.vstack([along, _bridges(points, firsts, lasts, np.cumsum(starts), max_gap_px, girth)])
+    for paths in trees(rolled(points["xy"], girth), edges):
+        if girth:  # a crack across the place where the pier was cut open stays in one piece
+            for path in paths:
+                points["xy"][path, 0] = np.unwrap(points["xy"][path, 0], period=girth)
         members = np.unique(np.concatenate(paths))
         # Where two pieces overlap a little, the spare ends are not branches.
         yield Figure(

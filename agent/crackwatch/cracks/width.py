@@ -92,7 +92,11 @@ def _fit(profiles: Array, stretch: int) -> tuple[Array, Array, Array]:
     width, error = _mean_and_spread(by_shape + by_depth, widths)
     resolved = width >= FINEST_PX
     bound = np.maximum(width + 2 * error, FINEST_PX)
-    return np.where(peak < _LEAST_DEPTH, np.nan, np.where(resolved, width, bound)), np.hypot(error, 0.15), resolved
+    return (
+        np.where(peak < _LEAST_DEPTH, np.nan, np.where(resolved, width, bound)),
+        np.hypot(error, 0.12 + 0.03 * width),
+        resolved,
+    )
 
 
 def _mean_and_spread(costs: Array, widths: Array) -> tuple[Array, Array]:

@@ -26,8 +26,14 @@ def _pixels(cells: slice, origin: int = 0) -> slice:
 class Inspector:
     def __init__(self, settings: Settings) -> None:
         self.detector, self.segmenter = Detector(settings.detector), Segmenter(settings.segmenter)
-        self.gate = self.detector.threshold if settings.cracks.gate is None else settings.cracks.gate
-        self.threshold = settings.cracks.threshold or self.segmenter.threshold
+        stated = {
+            "gate": self.detector.threshold,
+            "threshold": self.segmenter.threshold,
+            "min_confidence": self.segmenter.min_confidence,
+        }
+        cracks = settings.cracks.model_copy(update=stated | settings.cracks.model_dump(exclude_none=True))
+        self.settings = settings.model_copy(update={"cracks": cracks})  # with the models' own defaults filled in
+        self.gate, self.threshold = float(cracks.gate or 0), float(cracks.threshold or 0)
         blank = np.zeros((TILE_PX, TILE_PX, 3), np.uint8)  # a model that does not fit fails now, not in the air
         self.detector(blank, 1.0)
         self.segmenter(blank)
@@ -38,7 +44,9 @@ class Inspector:
         wanted = np.ones((rows, columns), bool) if wanted is None else wanted
         probability = np.zeros((rows * CELL_PX, columns * CELL_PX), np.uint8)
         covered = np.zeros_like(wanted)
-        boxes, passed, held = [np.empty((0, 5), np.float32)], [], []
+        boxes = [np.empty((0, 5), np.float32)]
+        passed: list[Tile] = []
+        held: list[Tile] = []
         for tile in cover(wanted, last_look=last_look):
             covered[tile.core] = True
             found = self.detector(self._cut(image, tile), max(self.gate, 1e-3))

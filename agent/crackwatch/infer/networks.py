@@ -48,6 +48,7 @@ class Segmenter(_Network):
     def __init__(self, name_or_path: str) -> None:
         super().__init__(name_or_path)
         self.threshold: float = self._stated("threshold", 0.5)
+        self.min_confidence: float = self._stated("min_confidence", 0.7)
 
     def __call__(self, tile: Image) -> Grey:
         """Each pixel's crack probability, 0 to 255."""

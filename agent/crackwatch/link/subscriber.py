@@ -27,7 +27,11 @@ def subscribed(url: str, receive: Callable[[str, dict[str, Any]], None], device:
 
     ready = threading.Event()
     client = Broker(url).client()
-    client.on_connect = lambda *_: client.subscribe(f"crackwatch/{device}/+", qos=1)
+
+    def on_connect(*_: object) -> None:
+        client.subscribe(f"crackwatch/{device}/+", qos=1)
+
+    client.on_connect = on_connect
     client.on_subscribe = lambda *_: ready.set()
     client.on_message = on_message
     client.loop_start()

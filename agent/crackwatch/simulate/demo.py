@@ -62,7 +62,7 @@ def demo(out: Path | None) -> SurveyResult:
         if topic == "cracks":
             crack = Crack.from_json(payload["crack"])
             print(
-                f"  cracks  {payload['event']:9} #{crack.id} {crack.orientation} {crack.angle_deg:.0f}°, {crack.size_text()}",
+                f"  cracks  {payload['event']:9} {crack.title()}, {crack.size_text()}",
                 flush=True,
             )
         elif topic in {"alerts", "status"}:

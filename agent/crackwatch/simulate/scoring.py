@@ -11,7 +11,7 @@ from skimage.morphology import skeletonize
 from skimage.transform import estimate_transform
 
 from crackwatch.arrays import Array, Homography, Mask, Points
-from crackwatch.geometry import corners, grid, lengths, project, resampled
+from crackwatch.geometry import centre, corners, grid, lengths, local_scale, project, resampled
 from crackwatch.simulate.wall import TrueCrack
 
 Survey = dict[str, Any]  # survey.json
@@ -119,3 +119,9 @@ def worst_corner_px(survey: Survey, flight: Sequence[Homography]) -> float:
         [project(flight[keyframe["frame"]], corners(keyframe["size"])) for keyframe in survey["keyframes"]]
     )
     return float(lengths(estimate_transform("similarity", ours, theirs)(ours) - theirs).max())
+
+
+def true_units_per_px(survey: Survey, flight: Sequence[Homography]) -> float:
+    """The scale at the centre of the first keyframe: what a user would give as `--mm-per-px`."""
+    first = survey["keyframes"][0]
+    return float(local_scale(flight[first["frame"]], centre(first["size"])))

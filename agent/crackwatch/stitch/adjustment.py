@@ -68,10 +68,11 @@ def adjusted(keyframes: Mapping[int, Keyframe], links: Sequence[Link], free: Seq
     seen = np.array([link.older_points for link in links])
     rays = np.array([np.column_stack([link.newer_points, np.ones(len(link.newer_points))]).T for link in links])
     rays = np.linalg.inv(lenses[newer]) @ rays
+    turns = np.array([keyframes[link.older].same_turn(keyframes[link.newer]) for link in links])
     weights = np.array([1 / link.error_px for link in links])[:, None, None]
 
     def link_errors(older_poses: Array, newer_poses: Array) -> Array:
-        mapped = np.swapaxes(lenses[older] @ np.linalg.inv(older_poses) @ newer_poses @ rays, -1, -2)
+        mapped = np.swapaxes(lenses[older] @ np.linalg.inv(older_poses) @ turns @ newer_poses @ rays, -1, -2)
         errors = (mapped[..., :2] / mapped[..., 2:] - seen) * weights
         return np.asarray(errors.reshape(*errors.shape[:-2], -1))
 
@@ -129,5 +130,7 @@ def anchoring(keyframes: Sequence[Keyframe]) -> Homography:
     )
     # Averaging takes the sway out. Frames turned far from the first, as on a deck's return lane, have no say.
     offsets = np.angle(np.exp(1j * (headings - headings[0])))
-    turned = similarity(1 / keyframes[0].units_per_px, -headings[0] - offsets[np.abs(offsets) < _SAME_ROLL_RAD].mean())
+    # A circled pier is already level: its x runs round it.
+    heading = 0.0 if keyframes[0].girth else headings[0] + offsets[np.abs(offsets) < _SAME_ROLL_RAD].mean()
+    turned = similarity(1 / keyframes[0].units_per_px, -heading)
     return np.asarray(similarity(shift=centre(keyframes[0].size) - project(turned, keyframes[0].middle)) @ turned)

@@ -33,7 +33,9 @@ def _cell_centres(size: Size) -> Points:
 def view_quality(keyframe: Keyframe, points: Points) -> Array:
     """How finely a keyframe shows points of its frame: higher when closer, sharper and away from the edge."""
     central = inside(points - _BORDER_PX, (keyframe.size[0] - 2 * _BORDER_PX, keyframe.size[1] - 2 * _BORDER_PX))
-    focus = (keyframe.sharpness + 0.03) ** 0.5
+    focus = np.full(len(points), (keyframe.sharpness + 0.03) ** 0.5)
+    if strip := keyframe.strip:  # a pier's flanks are foreshortened, and misplaced by the homography
+        focus /= np.maximum(np.abs(points[:, 0] - strip.centre_x) / strip.half_width * 1.6, 1) ** 3
     return np.asarray(
         np.where(central, focus, focus * _BORDER_QUALITY) / local_scale(keyframe.surface_from_frame, points)
     )
@@ -58,10 +60,12 @@ def _best_elsewhere(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> 
     return best
 
 
-def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe) -> Mask:
+def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe, *, last_look: bool) -> Mask:
     """The cells that are new, or now seen clearly better."""
     points = _cell_centres(keyframe.size)
     wanted = view_quality(keyframe, points) > _CLEARLY_BETTER * _best_elsewhere(surface, keyframe, points)
+    if keyframe.strip:
+        wanted &= keyframe.strip.holds(points, 2 if last_look else 1)
     return np.asarray(wanted.reshape(cell_counts(keyframe.size)[::-1]))
 
 
@@ -85,13 +89,10 @@ class Footprint:
             cv2.fillConvexPoly(
                 self._seen, np.round((outline - self._origin) / self._cell * 16).astype(np.int32), (1,), shift=4
             )
-        self.area = (
-            sum(
-                cv2.contourArea(ring, True)
-                for ring in cv2.findContours(self._seen, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-            )
-            * -(self._cell**2)
-        )
+        self.area = sum(
+            cv2.contourArea(ring, True)
+            for ring in cv2.findContours(self._seen, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        ) * -(self._cell**2)
 
     def gaps(self) -> list[Points]:
         """Outlines of unseen places that lie between seen ones less than a frame apart."""

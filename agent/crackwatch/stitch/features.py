@@ -51,8 +51,7 @@ def _describe(level: Grey, count: int) -> tuple[Points, Array]:
     soft = cv2.GaussianBlur(texture.astype(np.float32), (15, 15), 3.5)
     angles = np.degrees(np.arctan2(soft[y + 2, x] - soft[y - 2, x], soft[y, x + 2] - soft[y, x - 2])) % 360
     keypoints = [
-        cv2.KeyPoint(*point, _KEYPOINT_SIZE, angle)
-        for point, angle in zip(points.tolist(), angles.tolist(), strict=True)
+        cv2.KeyPoint(x, y, _KEYPOINT_SIZE, angle) for x, y, angle in np.column_stack([points, angles]).tolist()
     ]
     _, descriptors = cv2.SIFT.create(nOctaveLayers=1, sigma=0.8).compute(texture, keypoints)
     return points, descriptors.astype(np.uint8)

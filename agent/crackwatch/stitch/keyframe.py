@@ -7,7 +7,8 @@ import numpy as np
 
 from crackwatch.arrays import Array, Homography, Points
 from crackwatch.capture.frame import Telemetry
-from crackwatch.geometry import Size, centre, corners, local_scale, project
+from crackwatch.geometry import Size, centre, corners, local_scale, project, similarity
+from crackwatch.stitch.curvature import Strip
 
 ScaleSource = Literal["setting", "marker", "distance"]
 
@@ -45,7 +46,9 @@ class Keyframe:
     scale: ScaleReading | None = None
     level_rad: float | None = None  # the heading in this frame of the direction that counts as horizontal
     level_from: Literal["camera", "gravity", "axis"] = "camera"
+    strip: Strip | None = None  # on a round pier, the part that is as good as flat
     segment: int = -1
+    girth: float | None = None  # once a pier has been circled, its segment repeats in x after this distance
     surface_from_frame: Homography = field(default_factory=lambda: np.eye(3))
     inspected: Array = field(default_factory=lambda: np.zeros((0, 0), bool))  # one value for each coverage cell
 
@@ -62,7 +65,12 @@ class Keyframe:
         return float(local_scale(self.surface_from_frame, centre(self.size)))
 
     def from_frame_of(self, other: "Keyframe") -> Homography:
-        return np.asarray(np.linalg.inv(self.surface_from_frame) @ other.surface_from_frame)
+        return np.asarray(np.linalg.inv(self.surface_from_frame) @ self.same_turn(other) @ other.surface_from_frame)
+
+    def same_turn(self, other: "Keyframe") -> Homography:
+        """The shift that brings another keyframe to this one's turn of a pier."""
+        turns = round((self.middle[0] - other.middle[0]) / self.girth) if self.girth else 0
+        return similarity(shift=(turns * (self.girth or 0), 0))
 
 
 LINK_POINTS = 12

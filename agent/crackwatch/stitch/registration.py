@@ -7,6 +7,7 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
 from crackwatch.geometry import Size, corners, grid, inside, lengths, local_scale, project, resizing
+from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.features import Features, normalised
 from crackwatch.stitch.keyframe import LINK_POINTS, Keyframe, Link
 
@@ -14,7 +15,7 @@ _RATIO = 0.85
 _LEAST_INLIERS = 12
 _TRACKED_ERROR_SHARE = 0.004  # of the frame's long side
 _BLOCK_PX = 24
-_LEAST_LIKENESS = 0.3
+_LEAST_LIKENESS, _LEAST_BLOCKS = 0.4, 6
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,25 @@ def _fit(
     return (transform, kept) if transform is not None and plausible(transform, size) else None
 
 
+def _fit_strips(
+    older_points: Points, newer_points: Points, older: Strip, newer: Strip, tolerance_px: float
+) -> tuple[Homography, Array] | None:
+    """A similarity that is exact midway between the strips, where both see the pier equally aslant."""
+    kept = older.holds(older_points, 1.5) & newer.holds(newer_points, 1.5)
+    off_seam = np.abs(older_points[:, 0] - older.centre_x + newer_points[:, 0] - newer.centre_x)
+    for widening in (3, 1):
+        if kept.sum() < _LEAST_INLIERS:
+            return None
+        fit, inliers = cv2.estimateAffinePartial2D(
+            newer_points[kept], older_points[kept], ransacReprojThreshold=widening * tolerance_px
+        )
+        if fit is None or inliers.sum() < _LEAST_INLIERS:
+            return None
+        kept[kept] = inliers.ravel() > 0
+        kept &= off_seam <= np.sort(off_seam[kept])[min(max(kept.sum() // 2, 2 * _LEAST_INLIERS), kept.sum() - 1)]
+    return np.vstack([fit, [0, 0, 1]]), kept
+
+
 def _spread(points: Points) -> Points:
     """LINK_POINTS of the points, as far apart as may be."""
     chosen, distance = [], lengths(points - points.mean(axis=0))
@@ -98,19 +118,25 @@ def _spread(points: Points) -> Points:
     return np.array(chosen, float)
 
 
-def _overlaid(older: Described, newer: Described, older_from_newer: Homography) -> tuple[Grey, Grey, Array]:
-    """Both thumbnails in the pixels of the coarser one, and where they overlap."""
+def _overlaid(
+    older: Described, newer: Described, older_from_newer: Homography, places: Points
+) -> tuple[Grey, Grey, Array]:
+    """Both thumbnails in the pixels of the coarser one, and where they overlap round the newer's `places`."""
     old, new = older.features.thumbnail, newer.features.thumbnail
-    transform = (
-        resizing(old.shape[1] / older.keyframe.size[0])
-        @ older_from_newer
-        @ resizing(newer.keyframe.size[0] / new.shape[1])
-    )
-    if flipped := local_scale(transform, np.array(new.shape[::-1]) / 2) > 1:
-        old, new, transform = new, old, np.linalg.inv(transform)
-    warped = cv2.warpPerspective(new, transform, old.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-    overlap = cv2.warpPerspective(np.ones_like(new), transform, old.shape[::-1], flags=cv2.INTER_NEAREST)
-    return (warped, old, overlap) if flipped else (old, warped, overlap)
+    shrink = resizing(new.shape[1] / newer.keyframe.size[0])
+    transform = resizing(old.shape[1] / older.keyframe.size[0]) @ older_from_newer @ np.linalg.inv(shrink)
+    hull = cv2.convexHull(project(shrink, places).astype(np.int32))
+    in_old, in_new = np.ones_like(old), np.zeros_like(new)
+    cv2.fillConvexPoly(in_new, hull, (1,))
+    cv2.polylines(in_new, [hull], True, (1,), 2 * _BLOCK_PX)
+
+    def warped(picture: Grey, onto: Grey, by: Homography) -> Grey:
+        return cv2.warpPerspective(picture, by, onto.shape[::-1])
+
+    if local_scale(transform, np.array(new.shape[::-1]) / 2) > 1.2:
+        back = np.linalg.inv(transform)
+        return warped(old, new, back), new, warped(in_old, new, back) & in_new
+    return old, warped(new, old, transform), warped(in_new, old, transform)
 
 
 def _likeness(old: Grey, new: Grey, overlap: Array) -> float:
@@ -123,17 +149,22 @@ def _likeness(old: Grey, new: Grey, overlap: Array) -> float:
 
     energy = np.sqrt(block_mean(first * first) * block_mean(second * second))
     usable = (block_mean(overlap.astype(np.float32)) > 0.9) & (energy > 30)
-    return float(np.percentile(block_mean(first * second)[usable] / energy[usable], 60)) if usable.sum() >= 4 else 0.0
+    return (
+        float(np.percentile(block_mean(first * second)[usable] / energy[usable], 60))
+        if usable.sum() >= _LEAST_BLOCKS
+        else 0.0
+    )
 
 
 def _registration(
     older: Described, newer: Described, transform: Homography, places: Points, error_px: float, *, verify: bool
 ) -> Registration | None:
-    old, new, overlap = _overlaid(older, newer, transform)
+    old, new, overlap = _overlaid(older, newer, transform, places)
     if verify and _likeness(old, new, overlap) < _LEAST_LIKENESS:
         return None
     log_gain = float(np.log((cv2.mean(new, overlap)[0] + 1) / (cv2.mean(old, overlap)[0] + 1)))
-    places = _spread(places)
+    # Strips lie side by side in one plane, which points along a single line would not say.
+    places = grid(newer.keyframe.size, 4, 3) if newer.keyframe.strip else _spread(places)
     return Registration(
         transform, Link(older.keyframe.id, newer.keyframe.id, project(transform, places), places, error_px, log_gain)
     )
@@ -149,7 +180,12 @@ def register(
         expected = project(guess, new.points)
         asked = asked[lengths(expected - np.clip(expected, 0, older.keyframe.size)) < radius_px]
     in_old, in_new = _matches(old, new, asked, expected, radius_px)
-    if not (fit := _fit(old.points[in_old], new.points[in_new], newer.keyframe.size, 2.0 * old.pixel_px)):
+    pairs, tolerance_px = (old.points[in_old], new.points[in_new]), 2.0 * old.pixel_px
+    if older.keyframe.strip and newer.keyframe.strip:
+        fit = _fit_strips(*pairs, older.keyframe.strip, newer.keyframe.strip, tolerance_px)
+    else:
+        fit = _fit(*pairs, newer.keyframe.size, tolerance_px)
+    if not fit:
         return None
     transform, kept = fit
     places = new.points[in_new][kept]

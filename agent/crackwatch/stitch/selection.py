@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crackwatch.arrays import Homography
+from crackwatch.arrays import Homography, Points
 from crackwatch.capture.frame import Frame
-from crackwatch.geometry import corners, project
+from crackwatch.geometry import centre, corners, project
+from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.sharpness import Clarity
 from crackwatch.stitch.tracking import Tracker
 
@@ -16,6 +17,7 @@ _STEP_SHARE = 0.35  # of the frame's side, where that is less
 _CHOICE_FROM = 0.7  # of a step
 _WORTH_A_LOOK = 0.04  # of a step
 _LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
+_TURN_STEP, _TURN_COSINE = 0.1, 0.75
 _UNTRACKED_WAIT_S = 0.5
 _CLEARLY_SHARPER = 2.0
 
@@ -25,7 +27,21 @@ class View:
     frame: Frame
     clarity: Clarity
     keyframe_from_frame: Homography | None = None  # tracked from the previous keyframe
+    strip: Strip | None = None  # on a round pier
     last_look: bool = False  # what this view shows may not be seen again
+
+
+def _step_px(view: View) -> Points:
+    width, height = view.frame.size
+    across = min(width * _STEP_SHARE, view.strip.half_width if view.strip else width)
+    return np.array([across, height * _STEP_SHARE]).clip(max=_STEP_PX)
+
+
+def _offset(view: View) -> Points:
+    """How far the frame's centre has moved since the last keyframe, in steps."""
+    assert view.keyframe_from_frame is not None
+    middle = centre(view.frame.size)
+    return np.asarray((project(view.keyframe_from_frame, middle) - middle) / _step_px(view))
 
 
 def _progress(view: View) -> float:
@@ -33,8 +49,7 @@ def _progress(view: View) -> float:
     if view.keyframe_from_frame is None:
         return 0.0
     outline = corners(view.frame.size)
-    step = np.minimum(np.array(view.frame.size) * _STEP_SHARE, _STEP_PX)
-    return float((np.abs(project(view.keyframe_from_frame, outline) - outline) / step).max())
+    return float((np.abs(project(view.keyframe_from_frame, outline) - outline) / _step_px(view)).max())
 
 
 class KeyframeSelector:
@@ -44,16 +59,18 @@ class KeyframeSelector:
         self._keyframe: View | None = None
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
+        self._farthest: View | None = None
 
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
         motion = self._tracker.step(frame.grey)
-        view = View(frame, clarity)
+        view = View(frame, clarity, strip=self._tracker.curvature.strip)
         if self._latest is None or self._keyframe is None:
             self._latest = view
             yield self._choose(view)
             return
         if motion is None:
             yield from self.finish()
+            self._farthest = None
         elif self._latest.keyframe_from_frame is None and self._since_keyframe_s(self._latest) >= self._regain_wait_s():
             yield self._choose(self._latest)
         if motion is not None and self._latest.keyframe_from_frame is not None:
@@ -73,20 +90,31 @@ class KeyframeSelector:
 
     def _tracked(self, view: View, before: View) -> Iterator[View]:
         assert self._keyframe
-        progress, earlier = _progress(view), _progress(before)
-        # At the end of a lane the camera turns back before a whole step is done; its farthest view must not be lost.
-        self._consider(
-            view, progress if progress < _CHOICE_FROM else 1 + (view.clarity.sharpness + 0.05) * progress**0.3
-        )
+        progress, sharpness = _progress(view), view.clarity.sharpness
+        self._consider(view, progress if progress < _CHOICE_FROM else 1 + (sharpness + 0.05) * progress**0.3)
         assert self._best
-        farthest = _progress(self._best[1])
-        if 2 * progress - earlier > 1 or (farthest > _LIVE_STEP and progress < farthest - _LIVE_STEP / 2):
+        overdue = self._live and progress > _LIVE_STEP
+        refocused = sharpness > _CLEARLY_SHARPER * self._keyframe.clarity.sharpness + 0.05
+        if turn := self._turning_point(view):
+            yield replace(self._choose(turn), last_look=True)
+        elif 2 * progress - _progress(before) > 1:  # the next frame would be too far
             yield self._choose(self._best[1])
-        elif self._since_keyframe_s(view) > _LIVE_WAIT_S and (
-            (self._live and progress > _LIVE_STEP)
-            or view.clarity.sharpness > _CLEARLY_SHARPER * self._keyframe.clarity.sharpness + 0.05
-        ):
+        elif (overdue or refocused) and self._since_keyframe_s(view) > _LIVE_WAIT_S:
             yield self._choose(view)
+
+    def _turning_point(self, view: View) -> View | None:
+        """The view at the end of a lane shows a corner of the surface that no other will."""
+        if self._farthest is None:
+            self._farthest = view if np.hypot(*_offset(view)) > _WORTH_A_LOOK else None
+            return None
+        out = _offset(self._farthest)
+        onward = _offset(view) - out
+        if np.hypot(*onward) < _TURN_STEP:
+            return None
+        if np.hypot(*out) > _TURN_STEP and out @ onward < _TURN_COSINE * np.hypot(*out) * np.hypot(*onward):
+            return self._farthest
+        self._farthest = view
+        return None
 
     def _since_keyframe_s(self, view: View) -> float:
         assert self._keyframe
@@ -112,5 +140,6 @@ class KeyframeSelector:
             motion = np.eye(3)
         elif view.keyframe_from_frame is not None and self._latest.keyframe_from_frame is not None:
             motion = np.linalg.inv(view.keyframe_from_frame) @ self._latest.keyframe_from_frame
-        self._keyframe, self._latest, self._best = view, replace(self._latest, keyframe_from_frame=motion), None
+        self._keyframe, self._latest = view, replace(self._latest, keyframe_from_frame=motion)
+        self._best = self._farthest = None
         return view

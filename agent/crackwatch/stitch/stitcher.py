@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from crackwatch.arrays import Homography
-from crackwatch.geometry import grid, inside, project
+from crackwatch.geometry import centre, grid, inside, project
 from crackwatch.stitch.adjustment import misfit_px
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.keyframe import Keyframe
@@ -20,6 +20,7 @@ _WINDOW, _WIDE_WINDOW = 6, 300
 _LEAST_MOVE_PX, _MISFIT_PX = 2.0, 3.0
 _SEARCHED_VIDEO, _SEARCHED_PHOTOS, _TRIED = 24, 200, 3
 _CACHED_KEYFRAMES = 256
+_LEAST_STRIPS = 4  # round a pier
 
 
 class Stitcher:
@@ -34,19 +35,21 @@ class Stitcher:
     ) -> None:
         """Adds the keyframe to the map, in a new segment if it fits nowhere. `tracked` is previous from keyframe."""
         new = Described(keyframe, features)
+        if previous and keyframe.strip and not previous.strip and tracked is not None:
+            self._map.narrow(previous, keyframe.strip)  # a pier shows that it is round only once the camera moves
         followed = self._follow(previous, new, tracked) if previous and previous.subject == keyframe.subject else None
         if (
             previous
             and followed
             and plausible(pose := previous.surface_from_frame @ followed.older_from_newer, keyframe.size)
         ):
-            keyframe.segment, keyframe.surface_from_frame = previous.segment, pose
+            keyframe.segment, keyframe.girth, keyframe.surface_from_frame = previous.segment, previous.girth, pose
             self._map.add(keyframe)
             self._map.link(followed.link)
         else:
             keyframe.segment = self._map.next_segment
             self._map.add(keyframe)
-        joined = self._join_segments(new)
+        joined = self._join_segments(new) | self._close_round(new)
         self._close_loops(new)
         self._adjust(keyframe, whole=joined)
 
@@ -70,6 +73,10 @@ class Stitcher:
         candidates = []
         for other in self._map.overlapping(keyframe):
             overlap = inside(project(other.from_frame_of(keyframe), places), other.size).mean()
+            if keyframe.strip and not keyframe.strip.holds(
+                project(keyframe.from_frame_of(other), centre(other.size)), 1.5
+            ):
+                continue
             if other.id not in linked and overlap >= _LEAST_OVERLAP and (photo or other.id < keyframe.id - _RECENT):
                 # Those that inspected the surface come first: cracks are counted once only if they line up with them.
                 candidates.append((overlap + other.inspected.any(), other))
@@ -79,6 +86,30 @@ class Stitcher:
                 self._map.link(found.link)
                 wanted -= 1
 
+    def _close_round(self, new: Described) -> bool:
+        """Finds the moment when a camera circling a pier is back where it was."""
+        keyframe = new.keyframe
+        if not keyframe.strip or keyframe.girth:
+            return False
+        least_girth, height = _LEAST_STRIPS * 2 * keyframe.strip.half_width, keyframe.size[1]
+        offsets = (
+            (other, np.abs(other.middle - keyframe.middle) / keyframe.units_per_px)
+            for other in self._map.segments[keyframe.segment]
+        )
+        others = [other for other, (across, down) in offsets if other.strip and across > least_girth and down < height]
+        for other in self._ranked(others, new)[:1]:
+            if found := register(self._described(other), new):
+                again = project(other.surface_from_frame @ found.older_from_newer, centre(keyframe.size))
+                self._map.close_round(keyframe.segment, keyframe.middle - again)
+                self._map.link(found.link)
+                return True
+        return False
+
+    def _ranked(self, others: list[Keyframe], new: Described) -> list[Keyframe]:
+        return sorted(
+            self._searched(others, new.keyframe), key=lambda other: -resemblance(self._features(other.id), new.features)
+        )
+
     def _join_segments(self, new: Described) -> bool:
         keyframe, joined = new.keyframe, False
         others = [
@@ -87,11 +118,8 @@ class Stitcher:
             if segment != keyframe.segment and members[0].subject == keyframe.subject
             for other in members
         ]
-        ranked = sorted(
-            self._searched(others, keyframe), key=lambda other: -resemblance(self._features(other.id), new.features)
-        )
         failures = 0
-        for other in ranked:
+        for other in self._ranked(others, new):
             if other.segment == keyframe.segment:
                 continue
             found = register(self._described(other), new)
@@ -116,7 +144,10 @@ class Stitcher:
             other.surface_from_frame @ found.older_from_newer @ np.linalg.inv(keyframe.surface_from_frame)
         )
         kept, moved, transform = other.segment, keyframe.segment, theirs_from_ours
-        if moved < kept:
+        if (not keyframe.girth, moved) < (
+            not other.girth,
+            kept,
+        ):  # a circled pier keeps its coordinates, or else the older
             kept, moved, transform = moved, kept, np.linalg.inv(transform)
         if not all(
             plausible(transform @ member.surface_from_frame, member.size) for member in self._map.segments[moved]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crackwatch.arrays import Array, Homography
-from crackwatch.geometry import bounds, lengths, local_scale, touching
+from crackwatch.arrays import Array, Homography, Points
+from crackwatch.geometry import bounds, lengths, local_scale, similarity, touching
 from crackwatch.stitch.adjustment import adjusted, anchoring
+from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.keyframe import Keyframe, Link, ScaleSource
 from crackwatch.stitch.registration import plausible
 
@@ -60,7 +61,8 @@ class SurfaceMap:
         return list(dict.fromkeys(link for keyframe in keyframes for link in self._links[keyframe.id]))
 
     def near(self, segment: int, box: Array, margin: float = 0) -> list[Keyframe]:
-        found = (self.keyframes[index] for index in np.flatnonzero(touching(self._boxes, box, margin)).tolist())
+        hits = touching(self._boxes, box, margin, self.segments[segment][0].girth)
+        found = (self.keyframes[index] for index in np.flatnonzero(hits).tolist())
         return [keyframe for keyframe in found if keyframe.segment == segment]
 
     def overlapping(self, keyframe: Keyframe) -> list[Keyframe]:
@@ -68,9 +70,20 @@ class SurfaceMap:
 
     def join(self, kept: int, moved: int, kept_from_moved: Homography) -> None:
         for keyframe in self.segments[moved]:
-            keyframe.segment = kept
+            keyframe.segment, keyframe.girth = kept, self.segments[kept][0].girth
             self._put(keyframe, kept_from_moved @ keyframe.surface_from_frame)
         self.segments[kept] = sorted(self.segments[kept] + self.segments.pop(moved), key=lambda keyframe: keyframe.id)
+
+    def close_round(self, segment: int, turn: Points) -> None:
+        """Notes that the segment comes back to itself after `turn`, and lays that along x."""
+        level = similarity(turn_rad=-np.arctan(turn[1] / turn[0]))
+        for keyframe in self.segments[segment]:
+            keyframe.girth = float(np.hypot(*turn))
+            self._put(keyframe, level @ keyframe.surface_from_frame)
+
+    def narrow(self, keyframe: Keyframe, strip: Strip) -> None:
+        keyframe.strip = strip
+        self._changes.placed.add(keyframe.id)
 
     def remove(self, segment: int) -> None:
         for keyframe in self.segments.pop(segment):
@@ -96,6 +109,7 @@ class SurfaceMap:
         )
         for keyframe, pose in zip(free, before, strict=True):
             if worthwhile:
+                keyframe.girth = keyframe.girth and keyframe.girth * float(anchor[0, 0])
                 self._put(keyframe, keyframe.surface_from_frame)
             else:
                 keyframe.surface_from_frame = pose

@@ -5,6 +5,7 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
 from crackwatch.geometry import grid, lengths, resizing, similarity
+from crackwatch.stitch.curvature import CurvatureGauge
 
 _LONG_SIDE_PX = 560
 _WINDOW = (15, 15)
@@ -36,6 +37,7 @@ class Tracker:
     def __init__(self) -> None:
         self._previous: Grey | None = None
         self._motion = np.eye(3)
+        self.curvature = CurvatureGauge()
 
     def step(self, grey: Grey) -> Homography | None:
         """The previous frame from this one, in full-size pixels; None where they cannot be related."""
@@ -51,18 +53,19 @@ class Tracker:
         previous, self._previous = self._previous, texture
         if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
             return None
-        motion = self._follow(previous, texture, self._motion)
+        motion = self._follow(previous, texture, self._motion, scale)
         if motion is None:  # too sudden for optical flow alone
             shift, _ = cv2.phaseCorrelate(previous.astype(np.float32) - 128, texture.astype(np.float32) - 128)
-            motion = self._follow(previous, texture, similarity(shift=np.nan_to_num(shift)))
+            motion = self._follow(previous, texture, similarity(shift=np.nan_to_num(shift)), scale)
         if motion is None:
             return None
         self._motion = motion
         return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
 
-    def _follow(self, previous: Grey, current: Grey, guess: Homography) -> Homography | None:
+    def _follow(self, previous: Grey, current: Grey, guess: Homography, scale: float) -> Homography | None:
         height, width = current.shape
-        before = grid((width, height), *((12, 7) if width > height else (7, 12))).astype(np.float32)
+        columns, rows = (14, 7) if width > height else (9, 11)
+        before = grid((width, height), columns, rows).astype(np.float32)
         expected = (before @ guess[:2, :2].T + guess[:2, 2]).astype(np.float32)
         after, found, error = cv2.calcOpticalFlowPyrLK(
             previous,
@@ -79,4 +82,8 @@ class Tracker:
         ]
         # Unrelated patches differ by about 1.4 times their contrast.
         good = (found.ravel() > 0) & (error.ravel() < 0.9 * contrast)
+        flow = np.where(good[:, None], after - before, np.nan).reshape(rows, columns, 2)
+        self.curvature.step(before[:columns, 0] / scale, flow / scale, width / scale)
+        if strip := self.curvature.strip:
+            good &= strip.holds(before / scale, 1.3)
         return _nearest_surface_motion(before[good], after[good])

@@ -39,7 +39,8 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
 def _create(database: sqlite3.Connection) -> None:
     schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
     database.executescript(
-        f"PRAGMA journal_mode = WAL; BEGIN; PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};\n{schema}"
+        "PRAGMA journal_mode = WAL; BEGIN;"
+        f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};\n{schema}"
     )
     with database:
         database.execute(

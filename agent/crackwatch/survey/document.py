@@ -50,6 +50,7 @@ def _segment(surface: SurfaceMap, segment: int) -> dict[str, Any]:
             (keyframe.level_from for keyframe in keyframes if keyframe.level_rad is not None), "camera"
         ),
         "rectified": surface.is_rectified(segment),
+        "girth_px": keyframes[0].girth,
         "coverage": _coverage(keyframes, mm_per_px),
         "mosaic": mosaic,
         "mosaic_with_cracks": drawn,

@@ -7,7 +7,7 @@ CREATE TABLE sources (
 CREATE TABLE keyframes (id INTEGER PRIMARY KEY, facts TEXT NOT NULL, inspected BLOB NOT NULL, samples BLOB NOT NULL, features BLOB NOT NULL);
 CREATE TABLE poses (
     keyframe INTEGER PRIMARY KEY REFERENCES keyframes ON DELETE CASCADE,
-    segment INTEGER NOT NULL, surface_from_frame TEXT NOT NULL
+    segment INTEGER NOT NULL, surface_from_frame TEXT NOT NULL, girth REAL, strip_x REAL, strip_half_width REAL
 );
 CREATE TABLE links (
     older INTEGER NOT NULL REFERENCES keyframes ON DELETE CASCADE, newer INTEGER NOT NULL REFERENCES keyframes ON DELETE CASCADE,

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,14 @@ from crackwatch.cracks.census import Counted, CrackChanges
 from crackwatch.cracks.crack import Crack
 from crackwatch.errors import CrackwatchError
 from crackwatch.stitch.coverage import cell_counts
+from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.keyframe import Keyframe, Link, ScaleReading, Subject
 from crackwatch.stitch.surface_map import MapChanges, SurfaceMap
 from crackwatch.survey import database
 
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_NOT_FACTS = {"id", "segment", "surface_from_frame", "girth", "strip", "inspected"}  # these have columns
 _OWN_NAMES = ("survey.json", "keyframes", "mosaic*.jpg", "cracks*.jpg")
 
 
@@ -62,9 +64,7 @@ class Store:
                 if not (folder / database.FILE_NAME).exists() and (
                     taken := next((path for name in _OWN_NAMES for path in folder.glob(name)), None)
                 ):
-                    raise CrackwatchError(
-                        f"{taken} would be overwritten, and is not part of a survey that can be continued; choose another --out"
-                    )
+                    raise CrackwatchError(f"{taken} would be overwritten; choose another --out")
                 try:
                     folder.mkdir(parents=True, exist_ok=True)
                     stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
@@ -134,11 +134,7 @@ class Store:
         return cv2.imdecode(np.fromfile(path, np.uint8), flags)
 
     def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features) -> None:
-        facts = {
-            key: value
-            for key, value in asdict(keyframe).items()
-            if key not in {"id", "segment", "surface_from_frame", "inspected"}
-        }
+        facts = {key: value for key, value in asdict(keyframe).items() if key not in _NOT_FACTS}
         row = [
             keyframe.id,
             json.dumps(facts),
@@ -162,11 +158,10 @@ class Store:
         )
 
     def save_map(self, surface: SurfaceMap, changes: MapChanges) -> None:
-        moved = (surface.keyframes[keyframe_id] for keyframe_id in changes.placed)
-        self._db.executemany(
-            "REPLACE INTO poses VALUES (?, ?, ?)",
-            ((each.id, each.segment, json.dumps(each.surface_from_frame.tolist())) for each in moved),
-        )
+        for each in (surface.keyframes[keyframe_id] for keyframe_id in changes.placed):
+            strip = astuple(each.strip) if each.strip else (None, None)
+            row = [each.id, each.segment, json.dumps(each.surface_from_frame.tolist()), each.girth, *strip]
+            self._db.execute("REPLACE INTO poses VALUES (?, ?, ?, ?, ?, ?)", row)
         links = (
             (
                 link.older,
@@ -182,12 +177,15 @@ class Store:
 
     def surface_map(self) -> SurfaceMap:
         keyframes = []
-        for keyframe_id, text, bits, segment, pose in self._db.execute(
-            "SELECT id, facts, inspected, segment, surface_from_frame FROM keyframes JOIN poses ON keyframe = id ORDER BY id"
-        ):
+        rows_found = self._db.execute(
+            "SELECT facts, inspected, poses.* FROM keyframes JOIN poses ON keyframe = id ORDER BY id"
+        )
+        for text, bits, keyframe_id, segment, pose, girth, strip_x, strip_half_width in rows_found:
             facts = json.loads(text)
             columns, rows = cell_counts(facts["size"])
             facts |= {
+                "girth": girth,
+                "strip": strip_half_width and Strip(strip_x, strip_half_width),
                 "size": tuple(facts["size"]),
                 "subject": Subject(**facts["subject"]),
                 "telemetry": Telemetry(**facts["telemetry"]),

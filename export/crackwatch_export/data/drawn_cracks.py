@@ -5,8 +5,9 @@ import numpy as np
 from numpy.random import Generator
 
 from crackwatch.arrays import Array, Mask
+from crackwatch.geometry import resampled
 from crackwatch.simulate.strokes import crack_path, smooth_field, smooth_series, stroke
-from crackwatch_export.data.lookalikes import blurred, log_uniform, shade
+from crackwatch_export.data.lookalikes import blurred, frayed, log_uniform, shade
 from crackwatch_export.data.photos import LabelledPhoto, disc
 
 
@@ -15,16 +16,20 @@ def _visible_depth(rng: Generator, image: Array, width_px: float) -> float:
     green = np.ascontiguousarray(image[:, :, 1])
     texture = float(np.median(np.abs(green - cv2.blur(green, (9, 9)))[::4, ::4]) + 0.7) / (float(green.mean()) + 10)
     faintest = min(max(0.04, 4.5 * texture / min(width_px, 4) ** 0.6) / min(width_px, 1), 0.7)
-    return log_uniform(rng, max(faintest, min(0.02 * width_px, 0.4)), 0.9)
+    faintest = max(faintest, min(0.02 * width_px, 0.5))
+    return log_uniform(rng, faintest, min(2 * faintest, 0.9) if rng.random() < 0.25 and width_px < 5 else 0.9)
 
 
 def generated(rng: Generator, image: Array) -> Mask:
     size = len(image)
     shape = (size, size)
-    width = log_uniform(rng, 0.7, 6) if rng.random() < 0.85 else log_uniform(rng, 5, 36)
-    grain, roughness = max(log_uniform(rng, 1.5, 5), width * 0.3), rng.uniform(0.04, 0.17)
+    width = log_uniform(rng, 0.7, 5) if rng.random() < 0.88 else log_uniform(rng, 5, 36)
+    grain, roughness = max(log_uniform(rng, 1.5, 5), width * 0.3), rng.uniform(0.055, 0.18)
     heading, length = rng.uniform(0, 7), size * rng.uniform(0.5, 2)
     trunk = crack_path(rng, np.zeros(2), heading, length, grain_px=grain, roughness=roughness)
+    if rng.random() < 0.3:  # straight runs between kinks, as in paint, render and brittle concrete
+        kinks = np.unique([0, *rng.integers(len(trunk), size=int(length / log_uniform(rng, 8, 35))), len(trunk) - 1])
+        trunk = resampled(trunk[kinks] + rng.normal(0, 1.2, (len(kinks), 2)), grain)
     trunk += rng.uniform(0.15, 0.85, 2) * size - trunk[len(trunk) // 2]
     lines = [(trunk, width)]
     for _ in range(rng.poisson(0.7)):
@@ -39,12 +44,8 @@ def generated(rng: Generator, image: Array) -> Mask:
         tips = np.minimum(np.sin(np.linspace(0, np.pi, len(path))) * 3 + min(1.2 / mean_width, 0.8), 1)
         cover = np.maximum(cover, stroke(shape, path, mean_width * np.exp(swell) * tips))
         cv2.polylines(spine, [(path * 8).astype(np.int32)], False, (255,), 1, cv2.LINE_AA, 3)
-    if width > 5:  # broken, not brushed, edges
-        chips = smooth_field(rng, shape, 3, 3) * 0.06 + smooth_field(rng, shape, width * 0.7, width * 0.7) * 0.11
-        soft = blurred(cover, width / 6)
-        cover = np.maximum(
-            np.clip((soft + chips - 0.5) * 8 + 0.5, 0, 1) * (soft > 0.05), cover * (soft < 0.55) * (spine > 0)
-        )
+    if width > 5:
+        cover = np.maximum(frayed(rng, cover, width), cover * (spine > 0))
     mask = (cover > 0.5) | (spine > 40)
 
     depth = _visible_depth(rng, image, width)
@@ -58,9 +59,9 @@ def generated(rng: Generator, image: Array) -> Mask:
             * rng.uniform(0.1, 0.5)
         )
     shade(image, np.minimum(darkening, 0.93), 1 + rng.normal(0, 0.05, 3))
-    if rng.random() < 0.3:  # damp, rust or lime along the crack
-        halo = blurred(mask.astype(np.float32), width / 2 + rng.uniform(2, 12))
-        halo *= fading * (rng.uniform(-0.25, 0.3) / (float(halo.max()) + 1e-6))
+    if rng.random() < 0.4:  # damp, rust or lime along the crack
+        halo = blurred(mask.astype(np.float32), width / 2 + log_uniform(rng, 1.5, 12))
+        halo *= fading * (rng.uniform(-1, 1) * min(0.08 + depth, 0.35) / (float(halo.max()) + 1e-6))
         shade(image, halo, (1.4, 1, 0.5) if rng.random() < 0.25 else (1, 1, 1))
     return np.asarray(mask)
 

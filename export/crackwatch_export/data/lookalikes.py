@@ -1,7 +1,5 @@
 """Things on a bridge that resemble cracks, painted onto a square float32 BGR picture in place."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -32,7 +30,7 @@ def _paint(image: Array, cover: Array, colour: Array) -> None:
 
 
 def _ink(rng: Generator) -> Array:
-    return rng.uniform(10, 70) + rng.uniform(0, 8, 3) if rng.random() < 0.45 else rng.uniform(10, 230, 3)
+    return rng.uniform(5, 60) + rng.uniform(0, 8, 3) if rng.random() < 0.45 else rng.uniform(0, 230, 3)
 
 
 def _patchy(rng: Generator, size: int, amount: float) -> Array:
@@ -63,34 +61,54 @@ def _curve(rng: Generator, size: int, length_px: float, turn_px: float) -> Point
     return np.asarray(path - path[count // 2] + rng.uniform(0.1, 0.9, 2) * size)
 
 
+def frayed(rng: Generator, cover: Array, width_px: float) -> Array:
+    """A wide line with chipped edges instead of smooth ones."""
+    shape = cover.shape[0], cover.shape[1]
+    chips = smooth_field(rng, shape, 3, 3) * 0.06 + smooth_field(rng, shape, width_px * 0.7, width_px * 0.7) * 0.11
+    soft = blurred(cover, width_px / 6)
+    return np.asarray(np.clip((soft + chips - 0.5) * 8 + 0.5, 0, 1) * (soft > 0.05))
+
+
 def joint(rng: Generator, image: Array) -> None:
+    """A formwork line or a groove: as rough as a crack from close by, but straight."""
     size = len(image)
     line, normal = _across(rng, size)
-    line = line + normal * smooth_series(rng, len(line), 1.5)[:, None] * rng.uniform(0, 0.5)
-    width = log_uniform(rng, 0.8, 10)
-    widths = width * np.exp(rng.uniform(0, 0.4) * smooth_series(rng, len(line), 3))
-    groove = stroke((size, size), line, widths) * log_uniform(rng, 0.1, 0.8)
-    if rng.random() < 0.6:
-        offset = normal * rng.choice([width, rng.uniform(4, 30)])
-        groove += stroke((size, size), line + offset, widths) * rng.uniform(-0.3, 0.3)
-    groove = groove * _patchy(rng, size, rng.uniform(0, 0.7)) + _beyond(size, line, normal) * rng.normal(0, 0.06)
-    shade(image, blurred(groove, rng.uniform(0.4, 1.4)))
+    width = log_uniform(rng, 0.8, 6) if rng.random() < 0.8 else log_uniform(rng, 6, 30)
+    wander = smooth_series(rng, len(line), 1.2) * rng.uniform(0, 0.7) + smooth_series(rng, len(line), 6) * rng.uniform(
+        0, 0.6
+    )
+    line = line + normal * wander[:, None]
+    groove: Array = np.zeros((size, size), np.float32)
+    for index in range(rng.choice([1, 1, 2, 2, 3])):
+        widths = width * np.exp(rng.uniform(0, min(0.5, 2 / width)) * smooth_series(rng, len(line), 3))
+        cover = stroke((size, size), line + index * normal * (width + log_uniform(rng, 0.5, 20)), widths)
+        cover = frayed(rng, cover, min(width, 12)) if width > 6 and rng.random() < 0.6 else cover
+        groove += cover * (rng.uniform(-0.35, 0.45) if index else log_uniform(rng, 0.05, 0.85))
+    groove = groove * _patchy(rng, size, rng.uniform(0, 0.7)) + _beyond(size, line, normal) * rng.normal(0, 0.07)
+    if rng.random() < 0.4:  # pores and crumbs gather along it
+        crumbs = np.clip(smooth_field(rng, (size, size), 4, 4) - 0.8, 0, 1)
+        groove += crumbs * blurred(stroke((size, size), line, width + 5), 2) * rng.uniform(-0.3, 0.6)
+    shade(image, np.minimum(blurred(groove, rng.uniform(0.4, 1.2)), 0.93))
 
 
 def edge(rng: Generator, image: Array) -> None:
-    """The rim of a shadow, a coat of paint or the element itself."""
+    """The rim of a shadow, a coat of paint, a spall or the element itself."""
     size = len(image)
     line, normal = _across(rng, size)
-    if rng.random() < 0.6:
+    if rng.random() < 0.7:
         heading = float(np.arctan2(*(line[-1] - line[0])[::-1]))
         line = crack_path(
-            rng, line[0], heading, 2.6 * size, grain_px=rng.uniform(2, 5), roughness=rng.uniform(0.03, 0.25)
+            rng, line[0], heading, 2.6 * size, grain_px=rng.uniform(2, 5), roughness=log_uniform(rng, 0.015, 0.25)
         )
     side = blurred(_beyond(size, line, normal), log_uniform(rng, 0.4, 4))
+    strong = rng.random() < 0.5
     if rng.random() < 0.6:
-        shade(image, side * rng.uniform(-0.3, 0.85))
+        shade(image, side * (rng.uniform(0.35, 0.85) if strong else rng.uniform(-0.3, 0.35)))
     else:
-        _paint(image, side * rng.uniform(0.3, 0.9), rng.uniform(30, 220) + rng.normal(0, 15, 3))
+        _paint(image, side * rng.uniform(0.6 if strong else 0.3, 0.9), rng.uniform(30, 220) + rng.normal(0, 20, 3))
+    if strong and rng.random() < 0.6:  # dirt or shadow under the lip
+        rim = np.maximum(side - blurred(side, log_uniform(rng, 1.5, 10)), 0)
+        shade(image, rim * _patchy(rng, size, 0.5) * rng.uniform(0.3, 1.2))
 
 
 def cable(rng: Generator, image: Array) -> None:
@@ -102,12 +120,14 @@ def cable(rng: Generator, image: Array) -> None:
 
 
 def scratches(rng: Generator, image: Array) -> None:
+    """Scratches, pencil lines and dried drips: as faint as hairlines, but smooth."""
     size = len(image)
     marks = np.zeros((size, size), np.float32)
     for _ in range(rng.integers(1, 5)):
-        path = _curve(rng, size, rng.uniform(30, size), rng.uniform(80, 900))
-        marks += stroke((size, size), path, log_uniform(rng, 0.7, 4)) * rng.uniform(-0.35, 0.3)
-    shade(image, blurred(marks * _patchy(rng, size, 0.5), rng.uniform(0.5, 1.5)))
+        path = _curve(rng, size, rng.uniform(60, 1.6 * size), log_uniform(rng, 90, 1200))
+        darkness = log_uniform(rng, 0.04, 0.4) * (1 if rng.random() < 0.75 else -1)
+        marks += stroke((size, size), path, log_uniform(rng, 0.9, 5)) * darkness
+    shade(image, blurred(marks * _patchy(rng, size, rng.uniform(0.2, 0.7)), rng.uniform(0.5, 1.6)))
 
 
 def handwriting(rng: Generator, image: Array) -> None:
@@ -122,10 +142,13 @@ def handwriting(rng: Generator, image: Array) -> None:
 def graffiti(rng: Generator, image: Array) -> None:
     size = len(image)
     width = log_uniform(rng, 7, 60)
-    cover = stroke((size, size), _curve(rng, size, size * rng.uniform(0.7, 3), rng.uniform(25, 150)), width)
-    cover = blurred(cover, width * rng.uniform(0.06, 0.3))
-    spray = smooth_field(rng, (size, size), 2, 2) * rng.uniform(0, 1.2)
-    _paint(image, np.clip(cover + spray * cover * (1 - cover), 0, 1) * rng.uniform(0.4, 0.95), _ink(rng))
+    path = _curve(rng, size, size * rng.uniform(0.5, 3), log_uniform(rng, 25, 500))
+    widths = width * np.exp(smooth_series(rng, len(path), 25) * rng.uniform(0, 0.25))
+    cover = blurred(stroke((size, size), path, widths), width * rng.uniform(0.05, 0.3))
+    period = log_uniform(rng, 1.5, 7)
+    spray = smooth_field(rng, (size, size), period, period) * rng.uniform(0, 1.3)
+    cover = np.clip((cover + spray * cover * (1.05 - cover) - 0.5) * rng.choice([1, 1, 1.5, 4]) + 0.5, 0, 1)
+    _paint(image, cover * min(rng.uniform(0.4, 1.2), 0.97), _ink(rng))
 
 
 def hardware(rng: Generator, image: Array) -> None:
@@ -145,7 +168,7 @@ def hardware(rng: Generator, image: Array) -> None:
         x, y = (centre + rng.normal(0, 35, 2)).astype(int).tolist()
         cv2.putText(
             plate,
-            str(rng.integers(1e5)),
+            str(rng.integers(100_000)),
             (x - 40, y),
             cv2.FONT_HERSHEY_SIMPLEX,
             rng.uniform(0.4, 1.6),
@@ -177,6 +200,5 @@ def blotches(rng: Generator, image: Array) -> None:
     shade(image, cover * rng.uniform(-0.3, 0.7) + relief)
 
 
-LOOKALIKES: tuple[Callable[[Generator, Array], None], ...] = (
-    joint, joint, joint, edge, edge, cable, scratches, scratches, handwriting, handwriting, graffiti, graffiti, hardware, runs, blotches, blotches, blotches,
-)  # fmt: skip
+_HOW_OFTEN = {joint: 4, edge: 3, graffiti: 3, blotches: 3, scratches: 4, handwriting: 2, cable: 1, hardware: 1, runs: 1}
+LOOKALIKES = [paint for paint, weight in _HOW_OFTEN.items() for _ in range(weight)]

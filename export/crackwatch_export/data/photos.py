@@ -9,6 +9,7 @@ import numpy as np
 
 from crackwatch.arrays import Grey, Image, Mask
 from crackwatch.errors import CrackwatchError
+from crackwatch.simulate.wall import generate_wall
 
 TILE_PX = 128
 _MDMCS_CRACK_BGR = (0, 0, 255)
@@ -84,10 +85,21 @@ def _doubting(photo: LabelledPhoto, labeller: Labeller | None) -> LabelledPhoto:
     return photo
 
 
+def _is_straight(crack: Grey) -> bool:
+    pixels = np.argwhere(crack)
+    if len(pixels) < 100:
+        return False
+    along, across = np.linalg.svd(pixels - pixels.mean(axis=0), compute_uv=False) / len(pixels) ** 0.5
+    thickness = len(pixels) / (along * 12)  # the spread that a straight bar of this area has
+    return bool(across**2 - thickness**2 < 2.5**2)
+
+
 def close_ups(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
-    # Faint cracks are often left unlabelled here, so the background counts for less.
     for _, image, mask in published_masks(root / "crack-seg" / "train"):
-        yield _doubting(tightened(image, mask, background_trust=140), labeller)
+        # Faint cracks are often left unlabelled here, so the background counts for less.
+        photo = tightened(image, mask, background_trust=140)
+        if not _is_straight(photo.crack):  # those are mostly joints, and would teach formwork lines
+            yield _doubting(photo, labeller)
 
 
 def drone_photos(root: Path) -> Iterator[LabelledPhoto]:
@@ -123,7 +135,14 @@ def walls(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
         yield LabelledPhoto(image, crack, trust)
 
 
+def _sound(image: Image) -> LabelledPhoto:
+    return LabelledPhoto(image, np.zeros(image.shape[:2], np.uint8), np.full(image.shape[:2], 255, np.uint8))
+
+
 def textures(root: Path) -> Iterator[LabelledPhoto]:
-    for path in image_paths(root / "textures"):
-        image = read_image(path)
-        yield LabelledPhoto(image, np.zeros(image.shape[:2], np.uint8), np.full(image.shape[:2], 255, np.uint8))
+    return (_sound(read_image(path)) for path in image_paths(root / "textures"))
+
+
+def generated_walls() -> Iterator[LabelledPhoto]:
+    """Their seeds are far from those of the tests and benchmarks."""
+    return (_sound(generate_wall((1300, 700), 1_000_000 + seed, cracks=0).image) for seed in range(24))

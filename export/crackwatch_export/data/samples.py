@@ -33,7 +33,8 @@ class SampleMaker:
             _Source(list(photos.drone_photos(root)), 0.15, (0.7, 2.4), 0.2, 0.5),
             _Source(list(photos.damaged_concrete(root)), 0.09, (0.5, 1.8), 0.4, 0.6),
             _Source(list(photos.walls(root, labeller)), 0.30, (0.6, 2.2), 0.5, 1.3),
-            _Source(list(photos.textures(root)), 0.22, (0.6, 2.2), 0.55, 1.0),
+            _Source(list(photos.textures(root)), 0.18, (0.6, 2.2), 0.55, 1.0),
+            _Source(list(photos.generated_walls()), 0.04, (0.6, 1.8), 0.6, 0.3),
         ]
         self._grain = self._rng.standard_normal((1024, 1024, 1), dtype=np.float32).repeat(3, axis=2)
 

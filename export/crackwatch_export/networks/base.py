@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -19,7 +20,7 @@ class Network(nn.Module, ABC):
     batch_size: int
     fresh_share: float  # of each batch; the rest are mined hard examples
     learning_rate: float
-    threshold: float  # the default that its ONNX file states
+    defaults: ClassVar[dict[str, float]]  # of the agent's settings, stated in the ONNX file
     front: nn.Module
 
     @abstractmethod

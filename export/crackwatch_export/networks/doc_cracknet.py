@@ -4,6 +4,8 @@ The paper's figure is ambiguous. The reading here: three unpadded 3×3 convoluti
 each followed by ReLU and a 2×2 max pool, leave 6×6×16 = 576 features for one sigmoid unit.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +20,7 @@ _SEEN_PX = 62  # the pools round down, so a patch's last two rows and columns go
 
 class DocCrackNet(Segmenter):
     sample_px, batch_size, fresh_share, learning_rate = 128, 8, 0.6, 3e-3
-    threshold = 0.5
+    defaults: ClassVar = {"threshold": 0.5, "min_confidence": 0.65}
 
     def __init__(self) -> None:
         super().__init__()

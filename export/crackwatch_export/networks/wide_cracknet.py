@@ -1,5 +1,8 @@
 """Wide-CrackNet: a small encoder-decoder that sees some 400 px round each pixel."""
 
+from itertools import pairwise
+from typing import ClassVar
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -28,12 +31,12 @@ class _Residual(nn.Module):
 
 class WideCrackNet(Segmenter):
     sample_px, batch_size, fresh_share, learning_rate = 256, 12, 0.6, 3e-3
-    threshold = 0.5
+    defaults: ClassVar = {"threshold": 0.6, "min_confidence": 0.82}
 
     def __init__(self) -> None:
         super().__init__()
         self.front = FoldedContrast()
-        steps = list(zip(_CHANNELS, _CHANNELS[1:], strict=False))
+        steps = list(pairwise(_CHANNELS))
         self.stem = _conv(FoldedContrast.channels, _CHANNELS[0])
         self.down = nn.ModuleList(
             nn.Sequential(_conv(fine, coarse, 2), *(_Residual(coarse) for _ in range(depth)))

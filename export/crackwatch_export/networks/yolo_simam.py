@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -53,12 +54,12 @@ class YoloSimAM(Network):
     """Gives (n, 5, anchors): centre x, centre y, width and height in picture pixels, then the crack score."""
 
     sample_px, batch_size, fresh_share, learning_rate = 320, 16, 0.4, 2e-3
-    threshold = 0.02
+    defaults: ClassVar = {"threshold": 0.02}
 
     def __init__(self) -> None:
         super().__init__()
         self.front = FoldedContrast()
-        self.yolo = DetectionModel("yolo11n.yaml", ch=FoldedContrast.channels, nc=1, verbose=False)
+        self.yolo: Any = DetectionModel("yolo11n.yaml", ch=FoldedContrast.channels, nc=1, verbose=False)
         self.yolo.args = get_cfg()
         for index, layer in enumerate(self.yolo.model):
             if isinstance(layer, Concat):

@@ -1,0 +1,121 @@
+"""Counts, measures and drift on simulated flights. Run: python benchmarks/flights.py [--seeds 1 2 3] [SCENARIO ...]"""
+
+import argparse
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+import crackwatch
+from crackwatch.arrays import Image
+from crackwatch.capture.photos import find_photos
+from crackwatch.geometry import resampled
+from crackwatch.simulate import scoring
+from crackwatch.simulate.flight import Camera, flight_over, hover, lanes, poses, views, write_video
+from crackwatch.simulate.pier import pier_views
+from crackwatch.simulate.wall import generate_wall
+
+
+class Flights:
+    def __init__(self, videos: Path, seeds: list[int]) -> None:
+        self._videos, self._seeds = videos, seeds
+
+    def _survey(self, name: str, pictures: Iterable[Image], **settings: float | None) -> scoring.Survey:
+        if not (video := self._videos / f"{name}.mp4").exists():
+            write_video(video, pictures)
+        with tempfile.TemporaryDirectory() as out:
+            crackwatch.run(video, out, crackwatch.load_settings(None, **settings))
+            return dict(json.loads(Path(out, "survey.json").read_text()))
+
+    def _walls(self, name: str, camera: Camera, *, back: bool = False, focal: bool = False, cracks: int = 8) -> None:
+        counts, errors = [], []
+        for seed in self._seeds:
+            wall = generate_wall((4400, 1900), seed, cracks)
+            route = resampled(lanes((4400, 1900), camera.size), 30)
+            if back:
+                route = np.vstack([route, hover(route[-1], 60), route[::-1] + np.array([0, 25])])
+            flight = poses(route, camera, seed)
+            survey = self._survey(
+                f"{name}-{seed}", views(wall.image, flight, camera, seed), focal_px=camera.focal_px if focal else None
+            )
+            counts.append(f"{len(survey['cracks'])}/{len(wall.cracks)} in {len(survey['segments'])}")
+            for true, found in scoring.paired(survey, flight, wall.cracks):
+                for crack in found:
+                    # Lengths are in the units of the first frame's centre, which the truth converts.
+                    unit = scoring.true_units_per_px(survey, flight)
+                    errors.append(
+                        [
+                            crack["angle_deg"] - true.angle_deg,
+                            crack["length_px"] * unit / true.length_px - 1,
+                            crack["width_px"] * unit - true.width_px,
+                        ]
+                    )
+        print(f"{name}: found/true in segments: {', '.join(counts)}")
+        if errors:
+            angle, length, width = np.abs(errors).T
+            print(
+                f"  angle p90 {np.percentile(angle, 90):.2f}°, length median {np.median(length):.1%}, "
+                f"width mean {width.mean():.2f} px, over {len(errors)} cracks"
+            )
+
+    def one_pass(self) -> None:
+        self._walls("one_pass", Camera())
+
+    def hover_and_return(self) -> None:
+        self._walls("hover_and_return", Camera(), back=True)
+
+    def sound(self) -> None:
+        self._walls("sound", Camera(), cracks=0)
+
+    def off_square(self) -> None:
+        self._walls("yawed", Camera(tilt_deg=(20, 0)), back=True, focal=True)
+        self._walls("pitched", Camera(tilt_deg=(0, 20)), focal=True)
+
+    def girder(self) -> None:
+        for seed in self._seeds:
+            wall, camera = generate_wall((30_000, 1160), seed, 25), Camera()
+            flight = flight_over((30_000, 1160), camera, seed, 45)
+            survey = self._survey(f"girder-{seed}", views(wall.image, flight, camera, seed))
+            print(
+                f"girder: {len(survey['cracks'])}/{len(wall.cracks)} in {len(survey['segments'])}, "
+                f"worst corner {scoring.worst_corner_px(survey, flight) / 30_000:.3%} of the length"
+            )
+
+    def pier(self) -> None:
+        for seed in self._seeds:
+            girth = (5000, 7000, 10_000)[seed % 3]
+            wall = generate_wall((girth, 1200), seed, 6)
+            survey = self._survey(f"pier-{seed}", pier_views(wall.image, Camera(), 1.5, 30, seed))
+            measured = [segment["girth_px"] and round(segment["girth_px"]) for segment in survey["segments"]]
+            print(f"pier: {len(survey['cracks'])}/{len(wall.cracks)}, girth {measured} of {girth} px")
+
+    def real_surfaces(self) -> None:
+        """Needs CRACKWATCH_DATA."""
+        folder, total = Path(os.environ["CRACKWATCH_DATA"], "check", "surfaces"), scoring.Tally()
+        for photo, mask in zip(find_photos(folder / "images"), find_photos(folder / "masks"), strict=True):
+            image, camera, seed = photo.read()[0], Camera(), self._seeds[0]
+            flight = flight_over((image.shape[1], image.shape[0]), camera, seed)
+            survey = self._survey(f"{photo.path.stem}-{seed}", views(image, flight, camera, seed))
+            tally = scoring.flight_tally(survey, flight, mask.read()[0][:, :, 0] > 127)
+            total += tally
+            print(f"{photo.path.name}: centreline F1 {tally}, {len(survey['segments'])} segments")
+        print(f"real surfaces: centreline F1 {total}")
+
+
+def main() -> None:
+    scenarios = [name for name in vars(Flights) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", help=", ".join(scenarios))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103])
+    parser.add_argument("--videos", type=Path, default=Path("runs/flights"), help="keeps the films for the next run")
+    arguments = parser.parse_args()
+    arguments.videos.mkdir(parents=True, exist_ok=True)
+    for scenario in arguments.scenarios or scenarios:
+        getattr(Flights(arguments.videos, arguments.seeds), scenario)()
+
+
+if __name__ == "__main__":
+    main()

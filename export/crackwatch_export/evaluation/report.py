@@ -1,0 +1,102 @@
+"""Runs the agent's own crack finder over labelled sets and writes the figures and the worst cases."""
+
+import json
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Image, Points
+from crackwatch.config import Settings
+from crackwatch.infer.inspector import Inspection
+from crackwatch.simulate.scoring import centreline, within
+from crackwatch.single_photos import CrackFinder
+from crackwatch_export.data.photos import disc, published_masks
+from crackwatch_export.evaluation.boxes import BoxScore
+from crackwatch_export.evaluation.masks import TOLERANCE_PX, MaskScore, Truth, ridge_probability
+
+_log = logging.getLogger(__name__)
+RIDGE = "ridge"
+_SHEET_COLUMNS, _SHEET_ROWS, _CASE_SIZE = 4, 3, (640, 480)
+_RIGHT, _FALSE, _MISSED = (115, 158, 0), (0, 94, 213), (233, 180, 86)
+
+
+def _case(name: str, image: Image, found: Points, true: Points) -> tuple[int, Image]:
+    """How many centreline pixels are wrong, and a picture of them."""
+    right, hit = within(found, true, TOLERANCE_PX), within(true, found, TOLERANCE_PX)
+    picture = cv2.resize(image, _CASE_SIZE, interpolation=cv2.INTER_AREA)
+    for points, colour in ((found[right], _RIGHT), (true[~hit], _MISSED), (found[~right], _FALSE)):
+        marks = np.zeros(picture.shape[:2], np.uint8)
+        x, y = (points * np.divide(_CASE_SIZE, image.shape[1::-1])).astype(int).T
+        marks[y, x] = 1
+        picture[cv2.dilate(marks, disc(1)) > 0] = colour
+    cv2.putText(
+        picture,
+        f"{name}: {(~right).sum()} false, {(~hit).sum()} missed",
+        (8, 26),
+        cv2.FONT_HERSHEY_SIMPLEX,
+        0.7,
+        (0, 255, 255),
+        2,
+    )
+    return int((~right).sum() + (~hit).sum()), picture
+
+
+def _sheet(cases: list[tuple[int, Image]]) -> Image:
+    pictures = [picture for _, picture in cases] + [np.zeros_like(cases[0][1])] * (-len(cases) % _SHEET_COLUMNS)
+    return np.vstack(
+        [np.hstack(pictures[first : first + _SHEET_COLUMNS]) for first in range(0, len(pictures), _SHEET_COLUMNS)]
+    )
+
+
+def _score_segmenter(folder: Path, segmenter: str, settings: Settings, sheet: Path) -> dict[str, Any]:
+    settings = settings if segmenter == RIDGE else settings.model_copy(update={"segmenter": segmenter})
+    finder = CrackFinder(settings)
+    alone = CrackFinder(settings.model_copy(update={"cracks": settings.cracks.model_copy(update={"gate": 0})}))
+    score, alone_length, lost_length = MaskScore(), 0, 0
+    cases: list[tuple[int, Image]] = []
+    for path, image, mask in published_masks(folder):
+        truth = Truth.of(mask)
+        if segmenter == RIDGE:
+            gated = whole = Inspection(np.empty(0), ridge_probability(image), np.empty((0, 5)))
+        else:
+            gated, whole = finder.inspector.inspect(image), alone.inspector.inspect(image)
+        line = score.add(finder.judge(image, gated), whole.probability, truth)
+        same = np.array_equal(gated.probability, whole.probability)
+        ungated = (
+            line if same else centreline(finder.judge(image, replace(gated, probability=whole.probability)).mask > 0)
+        )
+        alone_length += len(ungated)
+        lost_length += int((~within(ungated, line, TOLERANCE_PX)).sum())
+        cases = sorted([*cases, _case(path.stem, image, line, truth.line)], key=lambda case: -case[0])[
+            : _SHEET_COLUMNS * _SHEET_ROWS
+        ]
+    cv2.imencode(".jpg", _sheet(cases))[1].tofile(sheet)
+    return score.figures() | {"length_lost_to_gate": lost_length / max(alone_length, 1)}
+
+
+def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: Path) -> dict[str, Any]:
+    out.mkdir(parents=True, exist_ok=True)
+    report: dict[str, Any] = {}
+    for folder in sets:
+        name = "-".join(folder.resolve().parts[-2:])
+        boxes = BoxScore(CrackFinder(settings).inspector.detector)
+        for _, image, mask in published_masks(folder):
+            boxes.add(image, mask)
+        report[name] = {"detector": boxes.figures(), "segmenters": {}}
+        _log.info("%s: detector %s", name, ", ".join(f"{key} {value:.3f}" for key, value in boxes.figures().items()))
+        for segmenter in segmenters:
+            figures = _score_segmenter(folder, segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg")
+            report[name]["segmenters"][segmenter] = figures
+            _log.info(
+                "%s: %s centreline F1 %.3f (precision %.3f, recall %.3f), pixel F1 %.3f, "
+                "best balanced-patch F1 %.4f, %.2f false cracks/Mpx, gate loses %.1f%%",
+                name, segmenter, *figures["centreline"].values(), figures["pixel_f1"],
+                max(each["f1"] for each in figures["balanced_patches"].values()),
+                figures["false_cracks_per_mpx"], 100 * figures["length_lost_to_gate"],
+            )  # fmt: skip
+    (out / "figures.json").write_text(json.dumps({"format": 1, "sets": report}, indent=1), "utf-8")
+    return report

@@ -1,0 +1,162 @@
+"""Tracing, orientation, width and grading, against drawn truth."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import read_survey
+
+from crackwatch.config import AlertRule, CrackSettings, GradingSettings
+from crackwatch.cracks.branches import trees
+from crackwatch.cracks.crack import Crack, is_crack, measure
+from crackwatch.cracks.grading import condition_state, meets, spacings_mm
+from crackwatch.cracks.linking import link, placed
+from crackwatch.cracks.orientation import classify
+from crackwatch.cracks.tracing import trace
+from crackwatch.infer.inspector import Inspection
+from crackwatch.infer.tiling import cover
+from crackwatch.stitch.keyframe import Keyframe
+
+SETTINGS = CrackSettings()
+
+
+def cracks_of(lines, thickness=1, grey=None):
+    mask = np.zeros((600, 600), np.uint8)
+    cv2.polylines(mask, [np.round(line).astype(np.int32) for line in lines], False, 255, thickness)
+    samples = trace(200 - mask // 2 if grey is None else grey, Inspection(None, mask, np.empty((0, 5))), 0.5)
+    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), SETTINGS.max_gap_px)
+    return [measure(figure, 1, 0, SETTINGS) for figure in figures if is_crack(figure, SETTINGS)]
+
+
+def through_centre(heading_deg, start=-200, end=200):
+    return 300 + np.outer([start, end], [np.cos(np.radians(heading_deg)), np.sin(np.radians(heading_deg))])
+
+
+@given(st.one_of(st.sampled_from([0, 90, 45]), st.floats(-89, 90)), st.sampled_from([1, 2, 5, 15]))
+def test_angle_and_length_hold_for_any_direction_and_thickness(heading, thickness):
+    (crack,) = cracks_of([through_centre(heading)], thickness)
+    assert crack.angle_deg == pytest.approx(abs(heading), abs=0.7)
+    assert crack.length_px == pytest.approx(400, rel=0.03)
+    assert not 2 < abs(heading) < 88 or crack.slope == ("falling" if heading > 0 else "rising")
+
+
+@pytest.mark.parametrize(
+    ("angle", "name"),
+    [(0, "horizontal"), (24.9, "horizontal"), (25, "diagonal"), (59.9, "diagonal"), (60, "vertical"), (90, "vertical")],
+)
+def test_the_papers_limits(angle, name):
+    assert classify(angle, SETTINGS) == name
+
+
+def test_a_branch_does_not_turn_the_crack_but_has_its_own_class():
+    (crack,) = cracks_of([through_centre(0, -250, 250), [(450, 300), (450, 480)]], 3)
+    assert crack.angle_deg < 2
+    assert crack.length_by_orientation_px == pytest.approx({"horizontal": 500, "diagonal": 0, "vertical": 180}, abs=50)
+
+
+@given(st.floats(0, 180), st.integers(5, 50), st.integers(75, 150))
+def test_only_short_gaps_are_bridged(heading, short, long):
+    for gap, count in ((short, 1), (long, 2)):
+        assert (
+            len(cracks_of([through_centre(heading, -250, -gap / 2), through_centre(heading, gap / 2, 250)], 3)) == count
+        )
+
+
+@given(st.integers(-60, 60))
+def test_staggered_parallel_cracks_stay_two(overlap):
+    assert len(cracks_of([[(20, 300), (300 + overlap, 300)], [(300, 330), (580, 330)]], 3)) == 2
+
+
+def test_a_ring_is_one_crack_of_its_whole_length():
+    turn = np.linspace(0, 2 * np.pi, 200)
+    (crack,) = cracks_of([300 + 150 * np.column_stack([np.cos(turn), np.sin(turn)])], 3)
+    assert crack.length_px == pytest.approx(2 * np.pi * 150, rel=0.03)
+
+
+def bar(width, blur, depth=0.7):
+    fine = np.abs(np.arange(6000) / 10 - 300.45) < width / 2
+    profile = cv2.GaussianBlur(fine.astype(float)[None], (0, 0), 10 * blur).reshape(600, 10).mean(axis=1)
+    return cv2.convertScaleAbs(180 * (1 - depth * profile) + np.random.default_rng(0).normal(0, 2, (600, 600)))
+
+
+@pytest.mark.parametrize("blur", [0.6, 1.2])
+@pytest.mark.parametrize("width", [1.6, 2.5, 4, 8, 20, 36])
+def test_width_comes_from_the_picture_not_the_mask(width, blur):
+    (crack,) = cracks_of([through_centre(90)], int(width) + 4, bar(width, blur))
+    assert not crack.width_is_upper_bound
+    assert crack.width_px == pytest.approx(width, abs=0.4, rel=0.05)
+    assert abs(crack.width_px - width) < 3 * crack.width_uncertainty_px
+
+
+@pytest.mark.parametrize("width", [0.2, 0.6])
+def test_an_unresolved_width_is_a_bound(width):
+    (crack,) = cracks_of([through_centre(90)], 3, bar(width, 0.9))
+    assert crack.width_is_upper_bound
+    assert width < crack.width_px < 2.5
+
+
+@given(st.integers(0, 1000))
+def test_every_point_of_a_graph_is_on_exactly_one_tree(seed):
+    rng = np.random.default_rng(seed)
+    points, edges = rng.random((40, 2)), rng.integers(40, size=(30, 2))
+    found = list(trees(points, edges))
+    assert sorted(node for paths in found for rank, path in enumerate(paths) for node in path[bool(rank) :]) == list(
+        range(40)
+    )
+    tree_of = {node: number for number, paths in enumerate(found) for path in paths for node in path}
+    assert all(tree_of[one] == tree_of[two] for one, two in edges)
+
+
+@given(st.integers(1, 150), st.integers(1, 150), st.data())
+def test_tiles_cover_what_is_wanted(rows, columns, data):
+    wanted = np.zeros((rows, columns), bool)
+    top, left = (data.draw(st.integers(0, side - 5)) if min(rows, columns) > 5 else 0 for side in (rows, columns))
+    wanted[top:, left:] = True
+    covered = np.zeros_like(wanted)
+    for tile in (tiles := cover(wanted, last_look=False)):
+        covered[tile.core] = True
+    assert covered[wanted].all()
+    assert len(tiles) <= -(-(rows - top) // 32) * -(-(columns - left) // 32)
+
+
+@pytest.fixture
+def crack(surveyed):
+    return Crack.from_json(read_survey(surveyed)["cracks"][0])
+
+
+@pytest.mark.parametrize(
+    ("concrete", "width", "bound", "spacing", "state"),
+    [
+        ("reinforced", 0.29, False, None, 1),
+        ("reinforced", 0.30, False, None, 2),
+        ("reinforced", 1.27, False, None, 2),
+        ("reinforced", 9.0, False, 10, 3),
+        ("prestressed", 0.24, False, None, 3),
+        ("reinforced", 0.1, False, 600, 2),
+        ("reinforced", 0.1, False, 250, 3),
+        ("reinforced", 0.2, True, None, 1),
+        ("reinforced", 0.6, True, None, None),
+        ("reinforced", None, False, None, None),
+    ],
+)
+def test_suggested_state(crack, concrete, width, bound, spacing, state):
+    graded = replace(crack, width_mm=width, width_is_upper_bound=bound, spacing_mm=spacing)
+    assert condition_state(graded, GradingSettings(concrete=concrete)) == state
+
+
+def test_spacing_is_measured_across_not_along(crack):
+    cracks = [
+        replace(crack, paths=[path]) for path in ([[0, 0], [0, 1000]], [[800, 0], [800, 1000]], [[0, 1400], [0, 2400]])
+    ]
+    assert spacings_mm(cracks, 0.5, GradingSettings()) == [pytest.approx(400, abs=5), pytest.approx(400, abs=5), None]
+
+
+def test_a_rule_needs_all_its_limits_and_a_resolved_width(crack):
+    wide = replace(crack, width_mm=2, length_mm=400, orientation="diagonal", width_is_upper_bound=False)
+    rule = AlertRule(name="shear", min_width_mm=1, min_length_mm=300, orientation="diagonal")
+    assert meets(wide, rule)
+    for change in ({"length_mm": 200}, {"orientation": "vertical"}, {"width_is_upper_bound": True}, {"width_mm": None}):
+        assert not meets(replace(wide, **change), rule)
