@@ -66,3 +66,18 @@ def surveyed(flight, tmp_path_factory):
     out = tmp_path_factory.mktemp("surveyed") / "survey"
     crackwatch.run(flight.video, out, crackwatch.Settings(mm_per_px=0.4, bridge="Mill bridge", element="pier 2"))
     return out
+
+
+@pytest.fixture(scope="session")
+def long_flight(flight, tmp_path_factory) -> Film:
+    """The same wall, flown slowly: some twenty seconds in real time."""
+    camera = Camera(size=(960, 540))
+    return film(
+        tmp_path_factory.mktemp("long") / "slow.mp4", flight.wall, flight_over((2200, 1300), camera, 4, 7), camera
+    )
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path_factory, monkeypatch):
+    """Keeps the station's state out of the home folder."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))

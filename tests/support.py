@@ -1,18 +1,27 @@
 """Real parts that tests set up: films, a broker, a subscriber, the command."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
 import crackwatch
+from crackwatch.config import LinkSettings
+from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import free_port
 from crackwatch.link.messages import TOLERANCES
 from crackwatch.link.subscriber import subscribed
@@ -69,7 +78,7 @@ def assert_each_crack_once(survey, shot):
 
 def assert_replay_gives(messages, survey):
     """Does what the docs tell a subscriber to do."""
-    by_seq = {message["seq"]: message for message in messages}
+    by_seq = {message["seq"]: message for message in messages if message["survey"] == survey["survey"]}
     assert list(by_seq) == list(range(1, len(by_seq) + 1))
     cracks = {}
     for message in by_seq.values():
@@ -126,9 +135,12 @@ class Inbox(list):
 
 
 @contextmanager
-def inbox(url):
+def inbox(url, **link):
     received = Inbox()
-    with subscribed(url, lambda topic, payload: received.append((topic, payload))):
+    with subscribed(
+        Broker(url, LinkSettings(**link)), lambda topic, payload: received.append((topic, payload))
+    ) as client:
+        received.client = client
         yield received
 
 
@@ -145,7 +157,100 @@ class Mosquitto:
         eventually(lambda: listening(self.port), 10)
         return self
 
-    def stop(self):
+    def start_as_deployed(self, mosquitto_passwd, users):
+        (passwords := self.folder / "crackwatch.passwd").touch(0o600)
+        for user in users.items():
+            subprocess.run([mosquitto_passwd, "-b", passwords, *user], check=True)
+        shutil.copy(ROOT / "deploy/jetson/mosquitto.acl", self.folder / "crackwatch.acl")
+        deployed = (ROOT / "deploy/jetson/mosquitto.conf").read_text()
+        return self.start(deployed.replace("\nlistener 1883", "").replace("/etc/mosquitto", str(self.folder)))
+
+    def _listener(self, topic):
+        """A subscriber with a lasting session. It returns what was queued for it, once `topic` has come."""
+        received = []
+        client = Client(CallbackAPIVersion.VERSION2, "listener", clean_session=False)
+        client.on_message = lambda _client, _data, message: received.append(message)
+        client.connect("127.0.0.1", self.port)
+        client.subscribe([("crackwatch/+/cracks", 1), (topic, 1)])
+        client.publish(topic, qos=1)
+        while not any(message.topic == topic for message in received):
+            client.loop()
+        client.disconnect()
+        return [json.loads(message.payload) for message in received if message.payload]
+
+    def enrol_listener(self):
+        self._listener("enrolled")
+
+    def kept_for_listener(self):
+        return self._listener("collected")
+
+    def stop(self, gently=False):
         if self.process:
-            self.process.kill()
+            (self.process.terminate if gently else self.process.kill)()
             self.process.wait()
+
+
+def present_backends():
+    found = {
+        "cpu": True,
+        "cuda": "CUDAExecutionProvider" in onnxruntime.get_available_providers(),
+        "tensorrt": find_spec("tensorrt") and find_spec("pycuda"),
+    }
+    return [name for name, present in found.items() if present]
+
+
+@contextmanager
+def running(source, out, **settings):
+    """The agent on a thread. Leaving the block stops it, and raises what it raised."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        agent = pool.submit(crackwatch.run, source, out, crackwatch.load_settings(None, **settings), stop=stop)
+        try:
+            yield agent
+        finally:
+            stop.set()
+        agent.result()
+
+
+def stored(folder, topic):
+    """The events of a survey that may not have begun yet."""
+    try:
+        return events(folder, topic)
+    except crackwatch.CrackwatchError:
+        return []
+
+
+def first_arrivals(messages):
+    return list(dict.fromkeys(message["seq"] for message in messages))
+
+
+class Relay:
+    """A radio link on loopback: a TCP relay that can be slow, fall silent, or be cut."""
+
+    def __init__(self, port, bytes_s=None):
+        self.target, self.bytes_s, self.silent, self.sockets = port, bytes_s, False, []
+        self.server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self.server.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, far = self.server.accept()[0], socket.create_connection(("127.0.0.1", self.target))
+                self.sockets += [near, far]
+                for pair in ((near, far), (far, near)):
+                    threading.Thread(target=self._carry, args=pair, daemon=True).start()
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(500):
+                time.sleep(len(data) / self.bytes_s if self.bytes_s else 0)
+                if not self.silent:
+                    sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        for each in [self.server, *self.sockets]:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()

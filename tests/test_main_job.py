@@ -78,7 +78,7 @@ def test_a_subscriber_hears_what_the_survey_holds(flight, broker_url, tmp_path):
     assert (summary["survey"], summary["seq"], summary["total"]) == (survey["survey"], heard.on("cracks")[-1]["seq"], 4)
     assert Counter(summary["by_orientation"]) == Counter(crack["orientation"] for crack in survey["cracks"])
     assert heard.states[-2:] == ["running", "stopped"]
-    assert heard.on("health")[-1]["backend"] == "onnxruntime-cpu"
+    assert heard.on("health")[-1]["backend"].startswith(("onnxruntime-", "tensorrt-"))
     for _, payload in heard:
         assert payload["format"] == 1
         assert datetime.fromisoformat(payload["time"].replace("Z", "+00:00")).utcoffset() == timedelta(0)

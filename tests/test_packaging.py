@@ -54,6 +54,6 @@ def test_pips_opencv_stays_off_a_jetson(kernel, opencv):
 
 
 def test_weights_and_checkpoints_stay_under_30_mb():
-    files = [*ROOT.glob("agent/crackwatch/models/*.onnx"), *ROOT.glob("export/checkpoints/*.pt")]
+    files = [*ROOT.glob("agent/crackwatch/models/*.onnx"), *ROOT.glob("export/crackwatch_export/checkpoints/*.pt")]
     assert len(files) == 6
     assert sum(file.stat().st_size for file in files) < 30e6

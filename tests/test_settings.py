@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import ROOT, command
+from support import ROOT, command, present_backends
 
 from crackwatch import CrackwatchError, Settings, load_settings
 from crackwatch.config import SECTIONS, AlertRule
@@ -76,14 +76,20 @@ def test_every_setting_is_documented():
         (["VIDEO", "--segmenter", "unet"], "neither an ONNX file nor a shipped model"),
         (["VIDEO", "--mm-per-px", "thin"], "setting mm_per_px"),
         (["VIDEO", "--colour"], "unrecognized arguments"),
-        (["/dev/video97"], "no picture from /dev/video97"),
-        (["rtsp://me:hunter2@127.0.0.1:1/live"], "no picture from rtsp://127.0.0.1:1/live"),
+        (["/dev/video97", "--config", "impatient.yaml"], "no picture from /dev/video97"),
+        (["VIDEO", "--backend", "tensorrt"], "tensorrt back end"),
+        (["VIDEO", "--backend", "cuda"], "cuda back end"),
+        (["VIDEO", "--mavlink", "/bin/sh"], "expected udpin"),
+        (["VIDEO", "--mavlink", "/dev/null"], "needs a live source"),
         ([], "give a source"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_no_survey(flight, tmp_path, arguments, cause):
     (tmp_path / "notes.txt").write_text("not a video\n" * 500)
     (tmp_path / "empty.mp4").touch()
+    (tmp_path / "impatient.yaml").write_text("camera: {wait: false}")
+    if arguments[-1:] in (["cuda"], ["tensorrt"]) and arguments[-1] in present_backends():
+        pytest.skip("this computer has that back end")
     result = command(
         "run", *(flight.video if each == "VIDEO" else each for each in arguments), "--out", "out", cwd=tmp_path
     )

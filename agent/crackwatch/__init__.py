@@ -8,15 +8,29 @@ if TYPE_CHECKING:
     from crackwatch.cracks.crack import Crack
     from crackwatch.errors import CrackwatchError
     from crackwatch.pipeline import run
+    from crackwatch.report.compare import compare
+    from crackwatch.report.deliverables import write_report
     from crackwatch.single_photos import CrackFinder, segment
 
-__all__ = ["Crack", "CrackFinder", "CrackwatchError", "Settings", "load_settings", "run", "segment"]
+__all__ = [
+    "Crack",
+    "CrackFinder",
+    "CrackwatchError",
+    "Settings",
+    "compare",
+    "load_settings",
+    "run",
+    "segment",
+    "write_report",
+]
 
 _MODULES = {
     "Crack": "cracks.crack",
     "CrackFinder": "single_photos",
     "CrackwatchError": "errors",
     "Settings": "config",
+    "compare": "report.compare",
+    "write_report": "report.deliverables",
     "load_settings": "config",
     "run": "pipeline",
     "segment": "single_photos",

@@ -17,6 +17,7 @@ from crackwatch.errors import CrackwatchError
 
 Orientation = Literal["horizontal", "diagonal", "vertical"]
 ORIENTATIONS: tuple[Orientation, ...] = get_args(Orientation)
+Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Angle = Annotated[float, Field(ge=0, le=90)]
@@ -37,10 +38,22 @@ class _Section(BaseModel):
 
 
 class CameraSettings(_Section):
-    wait: bool = False
+    wait: bool = True
+    mount: Literal["gimbal", "forward", "down", "up"] = "gimbal"
     size: Annotated[str, Field(pattern=r"^\d+x\d+$")] | None = None
     format: str | None = None
     roll_deg: Annotated[float, Field(ge=-180, le=180)] | None = None
+
+
+class LinkSettings(_Section):
+    protocol: Literal["auto", "5", "3.1.1"] = "auto"
+    username: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    picture_kbit_s: Annotated[float, Field(ge=0)] = 1000
+    commands: bool = False
 
 
 class CrackSettings(_Section):
@@ -72,6 +85,10 @@ class GradingSettings(_Section):
             raise ValueError("give the smaller limit first")
         return limits
 
+    @property
+    def width_limits_mm(self) -> tuple[float, float]:
+        return self.reinforced_mm if self.concrete == "reinforced" else self.prestressed_mm
+
 
 class AlertRule(_Section):
     """A crack meets a rule when it meets every limit that the rule gives."""
@@ -85,13 +102,19 @@ class AlertRule(_Section):
 
 
 class Settings(_Section):
-    source: str | None = None
+    source: str | None = Field(default=None, repr=False)
     out: Path | None = None
     mqtt: str | None = Field(default=None, repr=False)
     device: str = Field(default_factory=default_device)
     realtime: bool = False
     detector: str = "yolo11n-simam"
     segmenter: str = "wide-cracknet"
+    defect_confidence: Annotated[float, Field(gt=0, le=1)] = 0.25
+    backend: Backend = "auto"
+    mavlink: str | None = None
+    separate_flights: bool = False
+    battery_swap_min: Annotated[float, Field(ge=0)] = 20
+    min_free_mb: Annotated[float, Field(ge=0)] = 200
 
     mm_per_px: Positive | None = None
     marker_mm: Positive | None = None
@@ -107,6 +130,7 @@ class Settings(_Section):
     axis_deg: Annotated[float, Field(ge=0, le=360)] | None = None
 
     camera: CameraSettings = CameraSettings()
+    link: LinkSettings = LinkSettings()
     cracks: CrackSettings = CrackSettings()
     grading: GradingSettings = GradingSettings()
     alerts: tuple[AlertRule, ...] = (
@@ -123,6 +147,16 @@ class Settings(_Section):
                 "use 1 to 64 printable characters without /, + or #, since it is one level of an MQTT topic"
             )
         return device
+
+    @field_validator("mavlink")
+    @classmethod
+    def _autopilot_address(cls, address: str | None) -> str | None:
+        # pymavlink would take other text for a file to read, or a program to run.
+        if address is not None and not re.fullmatch(
+            r"(udpin|udpout|tcp):[\w.-]+:\d{1,5}|/dev/[\w/.:-]+(,\d+)?", address
+        ):
+            raise ValueError("expected udpin:HOST:PORT, udpout:HOST:PORT, tcp:HOST:PORT or /dev/PORT,BAUD")
+        return address
 
     @field_validator("mqtt")
     @classmethod
@@ -146,6 +180,7 @@ class Settings(_Section):
 SECTIONS: dict[str, type[BaseModel]] = {
     "": Settings,
     "camera.": CameraSettings,
+    "link.": LinkSettings,
     "cracks.": CrackSettings,
     "grading.": GradingSettings,
 }
@@ -184,6 +219,12 @@ def _read(path: Path) -> dict[str, Any]:
             beside = path.parent / Path(value).expanduser()
             if key in {"out", "calibration"} or (len(value) < 255 and beside.exists()):
                 values[key] = str(beside)
+    if isinstance(link := values.get("link"), dict):
+        link |= {
+            key: path.parent / Path(name).expanduser()
+            for key, name in link.items()
+            if key.endswith("_file") and isinstance(name, str)
+        }
     return values
 
 
@@ -194,7 +235,11 @@ def _explain(error: ValidationError) -> str:
         known = [prefix + name for prefix, section in SECTIONS.items() for name in section.model_fields]
         close = difflib.get_close_matches(key, known, 1)
         return f"unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else "")
-    given = "" if key == "mqtt" or isinstance(problem["input"], (dict, list)) else f" (got {problem['input']!r})"
+    given = (
+        ""
+        if key in {"mqtt", "source"} or isinstance(problem["input"], (dict, list))
+        else f" (got {problem['input']!r})"
+    )
     return f"setting {key}: {problem['msg'].removeprefix('Value error, ')}{given}"
 
 

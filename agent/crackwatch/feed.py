@@ -3,42 +3,71 @@
 import queue
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from crackwatch.capture.frame import Bookmark, Source
-from crackwatch.link.health import Health
-from crackwatch.link.publisher import State
+from crackwatch.capture.frame import Bookmark, Frame, Source, Telemetry
+from crackwatch.link.controls import Controls
+from crackwatch.link.health import Gauges
+from crackwatch.link.payloads import State
+from crackwatch.stitch.keyframe import Subject
 from crackwatch.stitch.selection import KeyframeSelector, View
 from crackwatch.stitch.sharpness import clarity
 from crackwatch.watch import Alert, PictureWatch
 
-_BLIND_AFTER_S = 2.0
+Item = View | Alert | Subject  # a subject holds for the views after it
+
+_BLIND_AFTER_S = 1.5
+_FIRST_PICTURE_S = 10  # opening a camera takes a while, which is no cause for an alert
+_STUCK_AFTER_S = 20
 _POLL_S = 0.05
 
 
 class Feed:
-    def __init__(self, source: Source, resume: Bookmark | None, health: Health, stop: threading.Event) -> None:
-        self._source, self._resume, self._health, self._stop = source, resume, health, stop
+    def __init__(
+        self,
+        source: Source,
+        resume: Bookmark | None,
+        gauges: Gauges,
+        controls: Controls,
+        stop: threading.Event,
+        with_telemetry: Callable[[Telemetry], Telemetry] | None = None,
+    ) -> None:
+        self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
+        self._stop, self._with_telemetry = stop, with_telemetry
         # A full queue holds the reader back: a file waits, a live source drops frames.
-        self._queue: queue.Queue[View | Alert] = queue.Queue(1 if source.stills else 2)
-        self._watch = PictureWatch()
+        self._queue: queue.Queue[Item] = queue.Queue(1 if source.stills else 2)
+        self._watch = PictureWatch(live=source.live)
         self._abandoned = False
         self._error: Exception | None = None
-        self._frame_at = time.monotonic()
+        self._waiting_since: float | None = None  # for the source; None while a frame is being worked on
+        self._alive_at = time.monotonic()
         self.frame_index = resume.index if resume else 0
 
     @property
     def state(self) -> State:
-        silent = self._source.live and self._queue.empty() and time.monotonic() - self._frame_at > _BLIND_AFTER_S
-        return "blind" if silent or self._watch.fault == "dark" else "running" if self._health.frames else "starting"
+        if self._controls.paused:
+            return "paused"
+        if self._silent_s() > _BLIND_AFTER_S or self._watch.fault in {"dark", "frozen"}:
+            return "blind"
+        return "running" if self._gauges.frames else "starting"
 
-    def __iter__(self) -> Generator[View | Alert | None, None, None]:
+    @property
+    def stuck(self) -> bool:
+        """Waiting for a camera is not being stuck."""
+        return not self._silent_s() and time.monotonic() - self._alive_at > _STUCK_AFTER_S
+
+    def __iter__(self) -> Generator[Item | None, None, None]:
         """Gives None when nothing came for a moment, so that the caller can look after other things."""
-        thread = threading.Thread(target=self._read, name="feed", daemon=True)
+        thread, warned = threading.Thread(target=self._read, name="feed", daemon=True), False
         thread.start()
         try:
             while thread.is_alive() or not self._queue.empty():
+                silent = self._silent_s() > (_BLIND_AFTER_S if self._gauges.frames else _FIRST_PICTURE_S)
+                if silent and not warned:
+                    yield Alert("no_picture", "The camera gives no picture. Hold still until it is back.")
+                warned = silent
                 try:
                     yield self._queue.get(timeout=_POLL_S)
                 except queue.Empty:
@@ -49,24 +78,47 @@ class Feed:
         if self._error:
             raise self._error
 
+    def _silent_s(self) -> float:
+        since = self._waiting_since
+        return time.monotonic() - since if since and self._source.live else 0
+
+    def _stopped(self) -> bool:
+        return self._abandoned or self._stop.is_set()
+
+    def _frames(self) -> Iterator[Frame]:
+        self._waiting_since = time.monotonic()
+        for frame in self._source.frames(self._resume, self._stopped):
+            self._waiting_since, self._alive_at, self.frame_index = None, time.monotonic(), frame.index
+            self._gauges.frames += 1
+            yield replace(frame, telemetry=self._with_telemetry(frame.telemetry)) if self._with_telemetry else frame
+            self._waiting_since = time.monotonic()
+        self._waiting_since = None
+
     def _read(self) -> None:
-        selector = KeyframeSelector(live=self._source.live)
+        controls, live = self._controls, self._source.live
+        selector, subject = KeyframeSelector(live=live), controls.subject
         try:
-            for frame in self._source.frames(self._resume, lambda: self._abandoned or self._stop.is_set()):
-                self._health.frames += 1
-                self._frame_at, self.frame_index = time.monotonic(), frame.index
-                seen = clarity(frame.grey)
-                self._put(
-                    [View(frame, seen)]
-                    if self._source.stills
-                    else [*self._watch.step(frame.position_s, seen), *selector.step(frame, seen)]
-                )
-            self._put(list(selector.finish()))
+            for frame in self._frames():
+                while controls.paused and not live and not self._stop.wait(_POLL_S) and not self._abandoned:
+                    self._alive_at = time.monotonic()  # a file waits, and skips nothing
+                if (paused := controls.paused and live) or subject != controls.subject:
+                    self._put(selector.finish())
+                    selector = KeyframeSelector(live=live)
+                if subject != controls.subject:
+                    self._put([subject := controls.subject])
+                if self._source.stills:
+                    self._put([View(frame, clarity(frame.grey))])
+                elif not paused:
+                    seen = clarity(frame.grey)
+                    self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
+            self._put(selector.finish())
         except Exception as error:
             self._error = error
 
-    def _put(self, items: list[View | Alert]) -> None:
-        while items and not self._abandoned:
-            with suppress(queue.Full):
-                self._queue.put(items[0], timeout=_POLL_S)
-                del items[0]
+    def _put(self, items: Iterable[Item]) -> None:
+        for item in items:
+            while not self._abandoned:
+                self._alive_at = time.monotonic()
+                with suppress(queue.Full):
+                    self._queue.put(item, timeout=_POLL_S)
+                    break

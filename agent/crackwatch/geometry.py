@@ -36,11 +36,11 @@ def resizing(scale: float) -> Homography:
 
 
 def corners(size: Size) -> Points:
-    return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * size - 0.5
+    return np.multiply([[0, 0], [1, 0], [1, 1], [0, 1]], size, dtype=float) - 0.5
 
 
 def centre(size: Size) -> Points:
-    return np.array(size) / 2 - 0.5
+    return np.array([size[0] / 2 - 0.5, size[1] / 2 - 0.5])
 
 
 def grid(size: Size, columns: int, rows: int) -> Points:

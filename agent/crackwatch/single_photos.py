@@ -18,10 +18,10 @@ from crackwatch.cracks.grading import in_millimetres
 from crackwatch.cracks.linking import Figure, link, placed
 from crackwatch.cracks.tracing import crack_mask, trace
 from crackwatch.errors import CrackwatchError
+from crackwatch.files import write_json, write_whole
 from crackwatch.infer.inspector import Inspection, Inspector
 from crackwatch.pipeline import Progress
 from crackwatch.stitch.keyframe import Keyframe
-from crackwatch.survey.document import write_json, write_whole
 
 FORMAT = 1
 

@@ -7,7 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Points
+from crackwatch.arrays import Grey, Points
+from crackwatch.capture.frame import Frame
 from crackwatch.geometry import bounds, resampled
 from crackwatch.stitch.coverage import Footprint
 from crackwatch.stitch.keyframe import Keyframe
@@ -16,9 +17,12 @@ from crackwatch.stitch.surface_map import SurfaceMap
 
 _LASTING_S = 1.5
 _DARK_BELOW, _BLURRED_BELOW = 28, 0.12
+_FROZEN_BELOW = 0.03  # mean change in grey levels; a working sensor's noise alone gives more
+_SAME_PICTURE_BELOW = 1.0  # an encoder that refreshes a frozen picture changes it a little
 _ADVICE = {
     "dark": "The picture is too dark to show cracks. Add light or exposure.",
     "blur": "The picture is blurred. Slow down, or check the focus.",
+    "frozen": "The camera's picture is frozen. Hold still until it moves again.",
 }
 
 
@@ -30,15 +34,41 @@ class Alert:
 
 
 class PictureWatch:
-    """Raises one alert for each lasting spell of darkness or blur."""
+    """Raises one alert for each lasting spell of darkness or blur, or of a live picture that has frozen."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, live: bool) -> None:
         self.fault: str | None = None
+        self._live = live
         self._seen: str | None = None
         self._since_s = 0.0
+        self._last: Grey | None = None
+        self._still: Grey | None = None  # the last picture that repeated
 
-    def step(self, position_s: float, clarity: Clarity) -> Iterator[Alert]:
-        seen = "dark" if clarity.brightness < _DARK_BELOW else "blur" if clarity.sharpness < _BLURRED_BELOW else None
+    def _is_frozen(self, grey: Grey) -> bool:
+        sample, last = grey[::16].copy(), self._last
+
+        def within(other: Grey | None, limit: float) -> bool:
+            return (
+                other is not None
+                and other.shape == sample.shape
+                and cv2.norm(sample, other, cv2.NORM_L1) < limit * sample.size
+            )
+
+        self._last = sample
+        if within(last, _FROZEN_BELOW):
+            self._still = sample
+        elif not within(self._still, _SAME_PICTURE_BELOW):
+            self._still = None
+        return self._still is not None
+
+    def step(self, frame: Frame, clarity: Clarity) -> Iterator[Alert]:
+        position_s, frozen = frame.position_s, self._live and self._is_frozen(frame.grey)
+        faults = {
+            "dark": clarity.brightness < _DARK_BELOW,
+            "frozen": frozen,
+            "blur": clarity.sharpness < _BLURRED_BELOW,
+        }
+        seen = next((name for name, present in faults.items() if present), None)
         if seen != self._seen:
             self._seen, self._since_s = seen, position_s
         if seen != self.fault and position_s - self._since_s >= _LASTING_S:

@@ -1,6 +1,7 @@
 """Checkpoints: all that training needs to go on."""
 
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,22 +10,20 @@ import torch
 
 from crackwatch.errors import CrackwatchError
 from crackwatch_export.networks.base import Network
+from crackwatch_export.networks.doc_cracknet import DocCrackNet
+from crackwatch_export.networks.names import DETECTORS, PATCH_SIZES
+from crackwatch_export.networks.wide_cracknet import WideCrackNet
 
 FORMAT = 1
+SHIPPED = Path(__file__).with_name("checkpoints")
 
 
-def build(name: str) -> Network:
-    if name == "yolo11n-simam":
-        from crackwatch_export.networks.yolo_simam import YoloSimAM
+def build(name: str, class_count: int = 1) -> Network:
+    if name in DETECTORS:
+        from crackwatch_export.networks.yolo import Yolo
 
-        return YoloSimAM()
-    if name == "doc-cracknet":
-        from crackwatch_export.networks.doc_cracknet import DocCrackNet
-
-        return DocCrackNet()
-    from crackwatch_export.networks.wide_cracknet import WideCrackNet
-
-    return WideCrackNet()
+        return Yolo(*DETECTORS[name], class_count)
+    return DocCrackNet(PATCH_SIZES[name]) if name in PATCH_SIZES else WideCrackNet()
 
 
 @dataclass
@@ -34,6 +33,32 @@ class Checkpoint:
     step: int = 0
     minutes: float = 0.0
     optimiser: dict[str, Any] | None = None
+    classes: Sequence[str] = ("crack",)
+    threshold: float | None = None  # where a sweep has chosen one
+
+    @classmethod
+    def begin(
+        cls, name: str, path: Path, classes: Sequence[str] = ("crack",), start_from: Path | None = None
+    ) -> "Checkpoint":
+        """The checkpoint at `path`; or else a new one, with each weight of `start_from` that fits."""
+        classes = list(classes) if name in DETECTORS else ["crack"]
+        if path.exists():
+            if ((state := cls.load(path)).name, list(state.classes)) != (name, classes):
+                raise CrackwatchError(
+                    f"{path} holds {state.name} for {', '.join(state.classes)}, not {name} for {', '.join(classes)}"
+                )
+            return state
+        network = build(name, len(classes))
+        if start_from:
+            if (source := cls.load(start_from)).name != name:
+                raise CrackwatchError(f"{start_from} holds {source.name}, not {name}")
+            weights = network.state_dict()
+            for key, value in source.network.state_dict().items():
+                if value.shape == weights[key].shape:
+                    weights[key].copy_(value)
+                elif value.shape[1:] == weights[key].shape[1:]:  # the class scores, of which the crack's is first
+                    weights[key][0] = value[0]
+        return cls(name, network, classes=classes)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -43,9 +68,18 @@ class Checkpoint:
             raise CrackwatchError(f"{path} is missing or is not a crackwatch checkpoint") from error
         if not isinstance(saved, dict) or saved.get("format") != FORMAT:
             raise CrackwatchError(f"{path} is not a crackwatch checkpoint of format {FORMAT}")
-        network = build(saved["name"])
+        saved = {"classes": ["crack"], "threshold": None} | saved  # TEMP
+        network = build(saved["name"], len(saved["classes"]))
         network.load_state_dict(saved["weights"])
-        return cls(saved["name"], network, saved["step"], saved["minutes"], saved["optimiser"])
+        return cls(
+            saved["name"],
+            network,
+            saved["step"],
+            saved["minutes"],
+            saved["optimiser"],
+            saved["classes"],
+            saved["threshold"],
+        )
 
     def save(self, path: Path, *, compact: bool = False) -> None:
         """`compact` keeps half-precision weights and no optimiser state: a sixth of the size."""
@@ -58,6 +92,8 @@ class Checkpoint:
             "name": self.name,
             "step": self.step,
             "minutes": self.minutes,
+            "classes": list(self.classes),
+            "threshold": self.threshold,
             "weights": weights,
             "optimiser": None if compact else self.optimiser,
         }

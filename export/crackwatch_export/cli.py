@@ -1,13 +1,21 @@
 """The `crackwatch-export` command."""
 
 import importlib.util
-from argparse import Namespace
+import math
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crackwatch.console import Parser, dispatch
 from crackwatch.errors import CrackwatchError
-from crackwatch_export.recipe import NETWORKS, reproduce
+from crackwatch_export.networks.names import ATTENTION, NETWORKS, PATCH_SIZES
+from crackwatch_export.recipe import reproduce
+
+if TYPE_CHECKING:
+    from crackwatch_export.data.labels import Labels
+
+_SETS_HELP = "folders or ZIP files in Datumaro, COCO, YOLO or images-and-masks form, or reported surveys"
 
 
 def _need_training_packages() -> None:
@@ -15,20 +23,64 @@ def _need_training_packages() -> None:
         raise CrackwatchError(f'{missing[0]} is not installed; in the checkout, run: pip install ".[train]"')
 
 
-def _train(arguments: Namespace) -> None:
-    _need_training_packages()
-    from crackwatch_export.training import train
+def _positive(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise ArgumentTypeError("must be a positive number")
+    return float(text)
 
-    cool_down = arguments.steps // 5 if arguments.cool_down is None else arguments.cool_down
-    train(
-        arguments.network,
-        arguments.data,
-        arguments.checkpoint,
-        steps=arguments.steps,
-        cool_down=cool_down,
-        teacher=arguments.teacher,
-        seed=arguments.seed,
-    )
+
+def _own_photos(arguments: Namespace) -> "list[Labels]":
+    from crackwatch_export.courses import read_sets
+    from crackwatch_export.data.formats import read_colours
+
+    if arguments.labelmap and not arguments.labelmap.is_file():
+        raise CrackwatchError(f"{arguments.labelmap} does not exist")
+    return read_sets(arguments.data, arguments.labelmap and read_colours(arguments.labelmap))
+
+
+def _train(arguments: Namespace) -> None:
+    if arguments.network not in NETWORKS:
+        raise CrackwatchError(f"there is no network {arguments.network}; see crackwatch-export train --help")
+    _need_training_packages()
+    import torch
+
+    from crackwatch_export import courses
+    from crackwatch_export.checkpoint import Checkpoint
+    from crackwatch_export.data import samples
+    from crackwatch_export.training import Budget, train
+
+    torch.manual_seed(arguments.seed)
+    project_data = samples.is_project_data(arguments.data[0]) and len(arguments.data) == 1 and not arguments.paper
+    photos = [] if project_data else _own_photos(arguments)
+    classes = courses.class_names(photos)
+    if unknown := set(arguments.classes or ()) - set(classes):
+        raise CrackwatchError(f"the data has no class {unknown.pop()}; it has {', '.join(classes)}")
+    classes = [name for name in classes if name in {"crack", *(arguments.classes or classes)}]
+    state = Checkpoint.begin(arguments.network, arguments.checkpoint, classes, arguments.start_from)
+    budget = Budget(arguments.steps and math.ceil(arguments.steps), arguments.minutes, arguments.cool_down)
+    if arguments.paper:
+        courses.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
+    elif budget.left(state) > 0:
+        teacher = arguments.teacher and courses.labeller_from(arguments.teacher)
+        sources = (
+            samples.project_sources(arguments.data[0], teacher)
+            if project_data
+            else samples.own_sources(photos, classes)
+        )
+        train(
+            state,
+            courses.dense_course(state.network, sources, arguments.seed + state.step),
+            budget,
+            arguments.checkpoint,
+        )
+    print(f"{arguments.checkpoint} has taken {state.step} steps in {state.minutes:.1f} minutes.")
+
+
+def _finetune(arguments: Namespace) -> None:
+    _need_training_packages()
+    from crackwatch_export.finetune import finetune
+
+    finetune(_own_photos(arguments), arguments.out, arguments.minutes, arguments.segmenter)
 
 
 def _export(arguments: Namespace) -> None:
@@ -66,14 +118,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="crackwatch-export", description="Trains, evaluates and exports the crackwatch models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
+    tune = commands.add_parser("finetune", help="adapt the shipped models to your own labelled photos")
+    tune.add_argument("data", nargs="+", type=Path, metavar="SET", help=_SETS_HELP)
+    tune.add_argument("--out", type=Path, required=True, help="for the models and figures; continued if it has them")
+    tune.add_argument("--minutes", type=_positive, default=20, help="of training in all (default: 20)")
+    tune.add_argument("--segmenter", choices=["wide-cracknet", "doc-cracknet"], default="wide-cracknet")
+    tune.set_defaults(handler=_finetune)
+
     train = commands.add_parser("train", help="train a network, or go on from its checkpoint")
-    train.add_argument("network", choices=NETWORKS)
-    train.add_argument("--data", type=Path, required=True, help="the folder of training sets")
-    train.add_argument("--checkpoint", type=Path, required=True, help="written each minute, and continued if it exists")
-    train.add_argument("--steps", type=int, required=True, help="in all, those already taken included")
     train.add_argument(
-        "--cool-down", type=int, help="last steps, over which the learning rate falls (default: a fifth)"
+        "network",
+        help=f"wide-cracknet, {', '.join(PATCH_SIZES)}, or yolo11 with a size (n, s, m, l, x) "
+        f"and perhaps one of {' '.join(ATTENTION)}",
     )
+    train.add_argument("--data", nargs="+", type=Path, required=True, metavar="SET", help=_SETS_HELP)
+    train.add_argument("--checkpoint", type=Path, required=True, help="written each minute, and continued if it exists")
+    length = train.add_mutually_exclusive_group(required=True)
+    length.add_argument("--steps", type=_positive, help="in all, those already taken included")
+    length.add_argument("--minutes", type=_positive, help="likewise")
+    train.add_argument(
+        "--cool-down", type=float, default=0.2, help="the last share, over which the learning rate falls"
+    )
+    train.add_argument("--start-from", type=Path, metavar="CHECKPOINT", help="its weights, instead of random ones")
+    train.add_argument("--classes", nargs="+", metavar="NAME", help="for a detector, only these (default: all)")
+    train.add_argument("--paper", action="store_true", help="train doc-cracknet by the paper's recipe")
+    for command in (tune, train):
+        command.add_argument("--labelmap", type=Path, metavar="FILE", help="names the colours of masks")
     train.add_argument("--teacher", type=Path, help="a segmenter's checkpoint, to model-label photos without masks")
     train.add_argument("--seed", type=int, default=0)
     train.set_defaults(handler=_train)
@@ -88,9 +158,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     export.set_defaults(handler=_export)
 
     evaluate = commands.add_parser("evaluate", help="measure models on labelled photos, as the agent runs them")
-    evaluate.add_argument(
-        "sets", nargs="+", type=Path, metavar="SET", help="a folder with images/, and masks/ or labels/"
-    )
+    evaluate.add_argument("sets", nargs="+", type=Path, metavar="SET", help=_SETS_HELP)
     evaluate.add_argument("--out", type=Path, required=True, help="for figures.json and sheets of the worst cases")
     evaluate.add_argument(
         "--segmenter", action="append", help="a name, an ONNX file, or ridge for the baseline; may be repeated"

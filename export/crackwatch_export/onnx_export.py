@@ -9,9 +9,9 @@ import onnxslim
 import torch
 
 from crackwatch.errors import CrackwatchError
-from crackwatch.infer.engine import load_engine
-from crackwatch.infer.networks import MODEL_FORMAT, TILE_PX
-from crackwatch.simulate.wall import generate_wall
+from crackwatch.infer.engine import TILE_PX, load_engine
+from crackwatch.infer.networks import MODEL_FORMAT
+from crackwatch.simulate.wall import sample_wall
 from crackwatch_export.checkpoint import Checkpoint
 from crackwatch_export.networks.base import Segmenter
 
@@ -20,23 +20,23 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -> None:
-    """The file takes one tile of fixed size, and is kept only if it agrees with PyTorch."""
+    """The file takes a batch of tiles of one size, and is kept only if it agrees with PyTorch."""
     network = checkpoint.network.float().eval()
-    tile = torch.from_numpy(
-        generate_wall((2 * TILE_PX,) * 2, seed=0, cracks=3).image[300 : 300 + TILE_PX, 300 : 300 + TILE_PX].copy()
-    )[None]
+    image = sample_wall(TILE_PX).image
+    tiles = torch.from_numpy(np.stack([image, image[::-1]]))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer notes each shape that becomes a constant, as is meant
-        expected = network(tile).numpy()
+        expected = network(tiles).numpy()
         torch.onnx.export(
             network,
-            (tile,),
+            (tiles[:1],),
             partial,
             input_names=["tiles"],
             output_names=["output"],
             opset_version=_OPSET,
+            dynamic_axes={"tiles": {0: "batch"}, "output": {0: "batch"}},
             dynamo=False,
         )
     model = onnxslim.slim(onnx.load(partial, format="protobuf"))
@@ -45,16 +45,16 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
         "crackwatch_format": MODEL_FORMAT,
         "network": checkpoint.name,
         "task": "crack-mask" if isinstance(network, Segmenter) else "detect",
-        "names": {0: "crack"},
+        "names": dict(enumerate(checkpoint.classes)),
         "imgsz": [TILE_PX, TILE_PX],
         **network.defaults,
-        **({} if threshold is None else {"threshold": threshold}),
+        "threshold": threshold or checkpoint.threshold or network.defaults["threshold"],
         "steps": checkpoint.step,
         "license": "AGPL-3.0-only",
     }
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     onnx.save(model, partial, format="protobuf")
-    if not np.allclose(load_engine(partial).run(tile.numpy()), expected, rtol=1e-3, atol=5e-3):
+    if not np.allclose(load_engine(partial).run(tiles.numpy()), expected, rtol=1e-3, atol=5e-3):
         partial.unlink()
         raise CrackwatchError(f"the export of {checkpoint.name} disagrees with PyTorch, and was not kept")
     partial.replace(path)

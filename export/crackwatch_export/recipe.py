@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-NETWORKS = ("yolo11n-simam", "wide-cracknet", "doc-cracknet")
+from crackwatch_export.networks.names import SHIPPED
 
 
 @dataclass(frozen=True)
@@ -28,21 +28,19 @@ STAGES = (
 def reproduce(data: Path, out: Path, share: float = 1.0) -> None:
     """Runs `share` of each stage's steps. Called again, it goes on where it stopped."""
     from crackwatch_export.checkpoint import Checkpoint
+    from crackwatch_export.courses import dense_course, labeller_from
+    from crackwatch_export.data.samples import project_sources
     from crackwatch_export.onnx_export import export
-    from crackwatch_export.training import train
+    from crackwatch_export.training import Budget, train
 
     for stage in STAGES:
         path = out / f"{stage.checkpoint}.pt"
         if stage.start_from and not path.exists():
             shutil.copy(out / f"{stage.start_from}.pt", path)
-        teacher = out / f"{stage.teacher}.pt" if stage.teacher else None
-        train(
-            stage.network,
-            data,
-            path,
-            steps=max(round(stage.steps * share), 1),
-            cool_down=round(stage.cool_down * share),
-            teacher=teacher,
-        )
-    for network in NETWORKS:
+        state = Checkpoint.begin(stage.network, path)
+        budget = Budget(max(round(stage.steps * share), 1), cool_down=stage.cool_down / stage.steps)
+        if budget.left(state) > 0:
+            sources = project_sources(data, labeller_from(out / f"{stage.teacher}.pt") if stage.teacher else None)
+            train(state, dense_course(state.network, sources, state.step), budget, path)
+    for network in SHIPPED:
         export(Checkpoint.load(out / f"{network}.pt"), out / f"{network}.onnx")

@@ -1,95 +1,94 @@
-"""One resumable training loop for every network."""
+"""One resumable training loop for every network and recipe."""
 
 import logging
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from crackwatch.arrays import Grey, Image
-from crackwatch.errors import CrackwatchError
-from crackwatch_export.checkpoint import Checkpoint, build
-from crackwatch_export.data.photos import LabelledPhoto, Labeller
+from crackwatch_export.checkpoint import Checkpoint
+from crackwatch_export.data.photos import LabelledPhoto
 from crackwatch_export.data.pool import MiningPool
-from crackwatch_export.data.samples import SampleMaker
-from crackwatch_export.networks.base import Segmenter
 
 _log = logging.getLogger(__name__)
 _WARM_UP_STEPS = 150
-_SAVE_EVERY_S = 60
+_SAVE_EVERY_S, _LOG_EVERY_S = 60, 15
 
 
-def learning_rate_factor(step: int, first_step: int, steps: int, cool_down: int) -> float:
-    """Warm up, hold, then fall to zero. Holding lets a run be extended without starting again."""
-    return min((step - first_step + 1) / _WARM_UP_STEPS, 1.0, (steps - step) / max(cool_down, 1))
+@dataclass(frozen=True)
+class Budget:
+    """Steps or minutes in all, those that a checkpoint has already taken included."""
+
+    steps: int | None = None
+    minutes: float | None = None
+    cool_down: float = 0.2  # the last share of it, over which the learning rate falls to zero
+    clock: Callable[[], float] = time.monotonic
+
+    def left(self, state: Checkpoint) -> float:
+        return 1 - (state.step / self.steps if self.steps else state.minutes / (self.minutes or 1))
 
 
-def labeller_from(path: Path) -> Labeller:
-    network = Checkpoint.load(path).network.eval()
-    if not isinstance(network, Segmenter):
-        raise CrackwatchError(f"{path} is a detector; the teacher must be a segmenter")
+@dataclass(frozen=True)
+class Course:
+    """What a network is shown, and how it is corrected."""
 
-    def label(image: Image) -> Grey:
-        with torch.inference_mode():
-            probability: Grey = network(torch.from_numpy(image)[None])[0, 0].mul(255).byte().numpy()
-        return probability
-
-    return label
+    sample: Callable[[], LabelledPhoto]
+    loss: Callable[[Sequence[LabelledPhoto]], tuple[Tensor, Tensor]]
+    batch_size: int
+    learning_rate: float
+    sgd: bool = False
 
 
-def train(
-    name: str, data: Path, out: Path, *, steps: int, cool_down: int, teacher: Path | None = None, seed: int = 0
-) -> None:
-    """Trains until the checkpoint `out` has taken `steps` steps, going on from it if it exists."""
-    torch.manual_seed(seed)
-    state = Checkpoint.load(out) if out.exists() else Checkpoint(name, build(name))
-    if state.name != name:
-        raise CrackwatchError(f"{out} holds {state.name}, not {name}")
-    if state.step >= steps:
-        _log.info("%s has already taken %d steps", out, state.step)
-        return
+def _optimiser(state: Checkpoint, course: Course) -> torch.optim.Optimizer:
+    parameters = list(state.network.parameters())
+    groups = [
+        {"params": [value for value in parameters if value.ndim > 1], "weight_decay": 0.03},
+        {"params": [value for value in parameters if value.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimiser = (
+        torch.optim.SGD(parameters, momentum=0.9)
+        if course.sgd
+        else torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    )
+    if state.optimiser and len(state.optimiser["param_groups"]) == len(optimiser.param_groups):
+        optimiser.load_state_dict(state.optimiser)
+    return optimiser
+
+
+def train(state: Checkpoint, course: Course, budget: Budget, out: Path) -> None:
+    """Warms up, holds the learning rate, then cools down. Holding lets a run be extended without starting again."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     half = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
     network = state.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    groups = [
-        {"params": [value for value in network.parameters() if value.ndim > 1], "weight_decay": 0.03},
-        {"params": [value for value in network.parameters() if value.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    if state.optimiser:
-        optimiser.load_state_dict(state.optimiser)
-    first_step = 0 if state.optimiser else state.step
-    maker = SampleMaker(data, seed + state.step, labeller_from(teacher) if teacher else None)
-
-    def usable_sample() -> LabelledPhoto:
-        while not network.accepts(sample := maker.sample(network.sample_px)):
-            pass
-        return sample
-
-    pool = MiningPool(usable_sample, network.fresh_share, seed + state.step)
-    losses, saved_at = [], time.monotonic()
-    while state.step < steps:
+    optimiser, first_step = _optimiser(state, course), 0 if state.optimiser else state.step
+    pool = MiningPool(course.sample, network.fresh_share, state.step)
+    losses: list[float] = []
+    stepped_at = saved_at = logged_at = budget.clock()
+    while (left := budget.left(state)) > 0:
+        factor = min((state.step - first_step + 1) / _WARM_UP_STEPS, 1.0, left / max(budget.cool_down, 1e-9))
         for group in optimiser.param_groups:
-            group["lr"] = network.learning_rate * learning_rate_factor(state.step, first_step, steps, cool_down)
+            group["lr"] = course.learning_rate * factor
         with torch.autocast(device, torch.bfloat16, enabled=half):
-            loss, hardness = network.loss(pool.batch(network.batch_size))
+            loss, hardness = course.loss(pool.batch(course.batch_size))
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
         optimiser.step()
         pool.report(hardness.tolist())
         losses.append(loss.item())
-        state.step += 1
-        if (elapsed := time.monotonic() - saved_at) > _SAVE_EVERY_S or state.step == steps:
-            state.minutes += elapsed / 60
-            state.optimiser = optimiser.state_dict()
+        now = budget.clock()
+        state.step, state.minutes, stepped_at = state.step + 1, state.minutes + (now - stepped_at) / 60, now
+        done = budget.left(state) <= 0
+        if done or now - saved_at > _SAVE_EVERY_S:
+            state.optimiser, saved_at = optimiser.state_dict(), now
             state.save(out)
+        if done or now - logged_at > _LOG_EVERY_S:
             _log.info(
-                "%s: step %d of %d, loss %.4f, %.0f min",
-                name,
-                state.step,
-                steps,
-                sum(losses) / len(losses),
-                state.minutes,
-            )
-            losses, saved_at = [], time.monotonic()
+                "%s: %.0f%% done, step %d, loss %.4f, %.1f min",
+                state.name, 100 * min(1 - budget.left(state), 1), state.step, sum(losses) / len(losses), state.minutes,
+            )  # fmt: skip
+            losses, logged_at = [], now
+    network.cpu()

@@ -14,11 +14,11 @@ from crackwatch.simulate.wall import generate_wall
 from crackwatch_export.checkpoint import Checkpoint, build
 from crackwatch_export.cli import main
 from crackwatch_export.data.photos import tightened
-from crackwatch_export.networks.doc_cracknet import CENTRE_PX, PATCH_PX
-from crackwatch_export.networks.yolo_simam import SimAM
-from crackwatch_export.recipe import NETWORKS, STAGES
+from crackwatch_export.networks.attention import SimAM
+from crackwatch_export.networks.names import SHIPPED as NETWORKS
+from crackwatch_export.recipe import STAGES
 
-CHECKPOINTS = ROOT / "export/checkpoints"
+CHECKPOINTS = ROOT / "export/crackwatch_export/checkpoints"
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +33,20 @@ def test_dense_and_patch_by_patch_outputs_agree(wall):
     points = np.vstack([wall.cracks[0].path.round().astype(int), np.random.default_rng(0).integers(32, 540, (200, 2))])
     with torch.no_grad():
         planes = network.front(torch.from_numpy(wall.image)[None])[0]
-        patches = torch.stack([planes[:, y : y + PATCH_PX, x : x + PATCH_PX] for x, y in points - CENTRE_PX])
+        patches = torch.stack([planes[:, y : y + 64, x : x + 64] for x, y in points - network.centre_px])
         by_patch = network.patch_logits(patches).sigmoid().numpy()
     assert by_patch.max() > 0.8 and by_patch.min() < 0.05
     np.testing.assert_allclose(dense[points[:, 1], points[:, 0]], by_patch, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["doc-cracknet-128", "doc-cracknet-256"])
+def test_larger_patches_agree_with_their_dense_form_too(name):
+    network = build(name).eval()
+    planes = torch.randn(1, 3, network.patch_px, network.patch_px, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        torch.testing.assert_close(
+            network.logits(planes)[:, 0, network.centre_px, network.centre_px], network.patch_logits(planes)
+        )
 
 
 @pytest.mark.parametrize("name", NETWORKS)

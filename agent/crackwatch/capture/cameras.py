@@ -2,10 +2,11 @@
 
 import itertools
 import logging
-import os
 import re
 import shlex
 import shutil
+import socket
+import struct
 import subprocess
 import tempfile
 import threading
@@ -27,6 +28,7 @@ from crackwatch.errors import CrackwatchError
 
 _log = logging.getLogger(__name__)
 _TIMEOUTS_S = (5.0, 2.0)  # to open, to read
+_LAUNCH_S = 15.0  # a CSI camera takes seconds to give its first frame
 _RETRY_S = 0.5
 _HELD_FRAMES = 6  # rides out a scheduling hiccup; older frames are dropped
 
@@ -71,7 +73,7 @@ class Latest(Source):
                 frame = held.popleft() if arrived.wait_for(lambda: held, 0.1) else None
             if frame:
                 yield frame
-        reader.join(_TIMEOUTS_S[1] + _RETRY_S)
+        reader.join(1)  # a silent camera must not hold up a stop
         if ending and ending[0]:
             raise ending[0]
 
@@ -94,7 +96,7 @@ class Camera(Source):
                         seen, last_reason = True, None
                         frame = as_frame(picture, next(indices), time.monotonic() - began_at)
                         yield replace(frame, telemetry=Telemetry(time=utc_now()))
-                if self._ends and seen and not self._wait:
+                if self._ends and seen:
                     return
             except (av.FFmpegError, OSError) as error:
                 reason = (
@@ -134,20 +136,29 @@ def gstreamer_camera(pipeline: str, settings: CameraSettings) -> Camera:
 
 @contextmanager
 def _launched(words: list[str]) -> Iterator[InputContainer]:
-    # A pipe of its own, since camera plug-ins write to standard output.
-    reading, writing = os.pipe()
-    sink = f"! videoconvert ! video/x-raw,format=I420 ! y4menc ! fdsink sync=false fd={writing}".split()
-    with tempfile.TemporaryFile("w+") as messages, os.fdopen(reading, "rb"):
-        with os.fdopen(writing, "wb"):
+    # A channel of its own, since camera plug-ins write to standard output. A socket, so that a read can time out.
+    reading, writing = socket.socketpair()
+    reading.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 100_000))
+    sink = f"! videoconvert ! video/x-raw,format=I420 ! y4menc ! fdsink sync=false fd={writing.fileno()}".split()
+    with tempfile.TemporaryFile("w+") as messages, reading:
+        with writing:
             process = subprocess.Popen(
-                ["gst-launch-1.0", "-q", *words, *sink], pass_fds=[writing], stdout=subprocess.DEVNULL, stderr=messages
+                ["gst-launch-1.0", "-q", *words, *sink],
+                pass_fds=[writing.fileno()],
+                stdout=subprocess.DEVNULL,
+                stderr=messages,
             )
         try:
-            with av.open(f"pipe:{reading}", format="yuv4mpegpipe") as container:
+            with av.open(
+                f"pipe:{reading.fileno()}", format="yuv4mpegpipe", timeout=(_LAUNCH_S, _TIMEOUTS_S[1])
+            ) as container:
                 yield container
         finally:
             process.kill()
             process.wait()
             messages.seek(0)
-            if fault := re.search(r"^(?:ERROR: |WARNING: erroneous)(.*)", messages.read(), re.MULTILINE):
+            said = messages.read()
+            if mistake := re.search(r"^WARNING: erroneous pipeline: (.*)", said, re.MULTILINE):
+                raise CrackwatchError(f"the GStreamer pipeline is wrong: {without_secrets(mistake[1])}")
+            if fault := re.search(r"^ERROR: (.*)", said, re.MULTILINE):
                 raise OSError(fault[1].strip())

@@ -59,11 +59,15 @@ class Crack:
     def title(self) -> str:
         return f"#{self.id} {self.orientation} {self.angle_deg:.0f}°"
 
+    def length_text(self) -> str:
+        return f"{self.length_px:.0f} px" if self.length_mm is None else f"{self.length_mm:.0f} mm"
+
+    def width_text(self) -> str:
+        width = f"{self.width_px:.1f} px" if self.width_mm is None else f"{self.width_mm:.2f} mm"
+        return f"under {width}" if self.width_is_upper_bound else width
+
     def size_text(self) -> str:
-        bound = "under " if self.width_is_upper_bound else ""
-        if self.length_mm is None:
-            return f"{self.length_px:.0f} px long, {bound}{self.width_px:.1f} px wide"
-        return f"{self.length_mm:.0f} mm long, {bound}{self.width_mm:.2f} mm wide"
+        return f"{self.length_text()} long, {self.width_text()} wide"
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"position": self.position and vars(self.position)}

@@ -20,7 +20,7 @@ def condition_state(crack: Crack, settings: GradingSettings) -> int | None:
     """1 to 3, by width or spacing, whichever is worse. State 4 takes an engineer."""
     if crack.width_mm is None:
         return None
-    narrow, wide = settings.reinforced_mm if settings.concrete == "reinforced" else settings.prestressed_mm
+    narrow, wide = settings.width_limits_mm
     by_width = 1 + (crack.width_mm >= narrow) + (crack.width_mm > wide)
     close, far = (1000 * limit for limit in settings.spacing_m)
     by_spacing = 1 if crack.spacing_mm is None else 1 + (crack.spacing_mm <= far) + (crack.spacing_mm < close)

@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
 from crackwatch.arrays import Array
+from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
 
 SHIPPED = Path(__file__).parent.parent / "models"
+TILE_PX = 576
+GPU_BATCH = 8  # the tiles of one 1080p frame
 
 
 @dataclass(frozen=True)
 class TensorSpec:
     shape: tuple[int | None, ...]  # None where any size will do
     dtype: str
+
+    def tile_shape(self) -> tuple[int, ...]:
+        """One picture's shape, with each free side as long as a tile's."""
+        return tuple(side or TILE_PX for side in self.shape[1:])
 
 
 class Engine(Protocol):
@@ -23,6 +31,7 @@ class Engine(Protocol):
     backend: str
     input: TensorSpec
     metadata: Mapping[str, str]
+    max_batch: int
 
     def run(self, batch: Array) -> Array:
         """The network's first output."""
@@ -38,7 +47,25 @@ def model_path(name_or_path: str, role: str) -> Path:
     return path
 
 
-def load_engine(path: Path) -> Engine:
+def _installed_backend() -> Backend:
+    import onnxruntime
+
+    if find_spec("tensorrt") and find_spec("pycuda"):
+        return "tensorrt"
+    return "cuda" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "cpu"
+
+
+def load_engine(path: Path, backend: Backend = "cpu") -> Engine:
+    """A GPU back end that cannot start is an error. It never gives way to the CPU."""
+    backend = _installed_backend() if backend == "auto" else backend
+    if backend == "tensorrt":
+        try:
+            from crackwatch.infer.tensorrt_cache import cached_engine
+        except ImportError as error:
+            raise CrackwatchError(
+                f"the tensorrt back end cannot start: {error}; run deploy/jetson/install.sh, or choose --backend cpu"
+            ) from error
+        return cached_engine(path)
     from crackwatch.infer.onnx_runtime import OnnxRuntimeEngine
 
-    return OnnxRuntimeEngine(path)
+    return OnnxRuntimeEngine(path, cuda=backend == "cuda")

@@ -1,6 +1,9 @@
 """The detector and the segmenter: tiles in, boxes and probabilities out, on any engine."""
 
 import ast
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +11,10 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image
+from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
-from crackwatch.infer.engine import load_engine, model_path
+from crackwatch.infer.engine import TILE_PX, load_engine, model_path
 
-TILE_PX = 576
 MODEL_FORMAT = 1
 _LETTERBOX_GREY = 114
 _SAME_BOX_IOU = 0.6
@@ -22,15 +25,18 @@ class _Network:
     role: str
     task: str
 
-    def __init__(self, name_or_path: str) -> None:
+    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
         self.path: Path = model_path(name_or_path, self.role)
-        self.engine = load_engine(self.path)
+        self.engine = load_engine(self.path, backend)
         if (task := self.engine.metadata.get("task")) != self.task:
             raise CrackwatchError(
                 f"{self.path.name} is not a {self.role}: its task is {task or 'not stated'}, not {self.task}"
             )
         if self._stated("crackwatch_format", MODEL_FORMAT) > MODEL_FORMAT:
             raise CrackwatchError(f"{self.path.name} was exported by a newer crackwatch; upgrade to use it")
+
+    def identity(self) -> str:
+        return f"{self.path.stem} (SHA-256 {hashlib.sha256(self.path.read_bytes()).hexdigest()[:12]})"
 
     def _stated(self, key: str, default: Any) -> Any:
         """Metadata values are Python literals, as Ultralytics writes them."""
@@ -41,59 +47,67 @@ class _Network:
         except (ValueError, SyntaxError, TypeError) as error:
             raise CrackwatchError(f"{self.path.name} has unreadable {key} metadata") from error
 
+    def _outputs(self, inputs: Iterable[Array]) -> Iterator[Array]:
+        """Each input's output, run in batches as large as the engine likes."""
+        remaining = iter(inputs)
+        while batch := list(islice(remaining, self.engine.max_batch)):
+            filler = batch[:1] * ((self.engine.input.shape[0] or 0) - len(batch))
+            yield from self.engine.run(np.stack(batch + filler))[: len(batch)]
+
 
 class Segmenter(_Network):
     role, task = "segmenter", "crack-mask"
 
-    def __init__(self, name_or_path: str) -> None:
-        super().__init__(name_or_path)
+    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
+        super().__init__(name_or_path, backend)
         self.threshold: float = self._stated("threshold", 0.5)
         self.min_confidence: float = self._stated("min_confidence", 0.7)
 
-    def __call__(self, tile: Image) -> Grey:
+    def __call__(self, tiles: Iterable[Image]) -> Iterator[Grey]:
         """Each pixel's crack probability, 0 to 255."""
-        probability = self.engine.run(tile[None])
-        if probability.shape != (1, 1, *tile.shape[:2]):
-            raise CrackwatchError(f"{self.path.name} gives {probability.shape}, not one probability for each pixel")
-        return cv2.convertScaleAbs(probability[0, 0], alpha=255)
+        for probability in self._outputs(tiles):
+            if probability.shape != (1, *self.engine.input.tile_shape()[:2]):
+                raise CrackwatchError(f"{self.path.name} gives {probability.shape}, not one probability for each pixel")
+            yield cv2.convertScaleAbs(probability[0], alpha=255)
 
 
 class Detector(_Network):
-    """Runs the shipped detector, or a plain Ultralytics export that has a crack class."""
+    """Runs the shipped detector, or a plain Ultralytics export."""
 
     role, task = "detector", "detect"
 
-    def __init__(self, name_or_path: str) -> None:
-        super().__init__(name_or_path)
+    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
+        super().__init__(name_or_path, backend)
         self.threshold: float = self._stated("threshold", _USUAL_GATE)
-        names: dict[int, str] = self._stated("names", {})
-        self._class_count = len(names)
-        self._crack_rows = [4 + index for index, name in names.items() if "crack" in name.lower()]
-        if not self._crack_rows:
-            raise CrackwatchError(
-                f"{self.path.name} has no crack class; it has {', '.join(list(names.values())[:8]) or 'no class names'}"
-            )
+        self.names: dict[int, str] = self._stated("names", {})
+        if not self.names:
+            raise CrackwatchError(f"{self.path.name} does not name its classes; export it with Ultralytics")
+        self.crack_classes = [index for index, name in self.names.items() if "crack" in name.lower()]
 
-    def __call__(self, tile: Image, least_score: float) -> Array:
-        """(n, 5): left, top, right, bottom and score of each crack box."""
-        batch, zoom = self._prepared(tile)
-        output = self.engine.run(batch)
-        if output.ndim != 3 or output.shape[1] != 4 + self._class_count:
-            raise CrackwatchError(f"{self.path.name} gives {output.shape}, not plain YOLO boxes; export it without NMS")
-        scores = output[0, self._crack_rows].max(axis=0).astype(np.float32)
-        likely = scores >= least_score
-        boxes, scores = output[0][:4, likely].T.astype(np.float32) / zoom, scores[likely]
-        boxes[:, :2] -= boxes[:, 2:] / 2
-        kept = np.array(cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), 0.0, _SAME_BOX_IOU), int).ravel()
-        return np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores])[kept]
+    def __call__(self, tiles: Iterable[Image], least_score: float) -> Iterator[Array]:
+        """For each tile, (n, 6): left, top, right, bottom, score and class of each box, the best first."""
+        for output in self._outputs(map(self._prepared, tiles)):
+            if output.ndim != 2 or len(output) != 4 + len(self.names):
+                raise CrackwatchError(
+                    f"{self.path.name} gives {output.shape}, not plain YOLO boxes; export it without NMS"
+                )
+            classes, anchors = np.nonzero(output[4:] >= least_score)
+            boxes, scores = output[:4, anchors].T.astype(np.float32) / self._zoom(), output[4 + classes, anchors]
+            boxes[:, :2] -= boxes[:, 2:] / 2
+            kept = cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores.tolist(), classes.tolist(), 0.0, _SAME_BOX_IOU)
+            yield np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, classes])[
+                np.array(kept, int).ravel()
+            ]
 
-    def _prepared(self, tile: Image) -> tuple[Array, float]:
+    def _zoom(self) -> float:
+        spec = self.engine.input
+        return 1.0 if spec.dtype == "uint8" else min(*spec.tile_shape()[1:], TILE_PX) / TILE_PX
+
+    def _prepared(self, tile: Image) -> Array:
         spec = self.engine.input
         if spec.dtype == "uint8":  # the graph does its own preprocessing
-            return tile[None], 1.0
-        height, width = spec.shape[2] or tile.shape[0], spec.shape[3] or tile.shape[1]
-        zoom = min(height / tile.shape[0], width / tile.shape[1], 1.0)
-        tile = cv2.resize(tile, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        batch = np.full((spec.shape[0] or 1, height, width, 3), _LETTERBOX_GREY, np.uint8)
-        batch[0, : tile.shape[0], : tile.shape[1]] = tile[:, :, ::-1]
-        return (batch.transpose(0, 3, 1, 2) / np.float32(255)).astype(spec.dtype, order="C"), zoom
+            return tile
+        tile = cv2.resize(tile, None, fx=self._zoom(), fy=self._zoom(), interpolation=cv2.INTER_AREA)
+        boxed = np.full((*spec.tile_shape()[1:], 3), _LETTERBOX_GREY, np.uint8)
+        boxed[: tile.shape[0], : tile.shape[1]] = tile[:, :, ::-1]
+        return np.asarray(boxed.transpose(2, 0, 1) / np.float32(255), spec.dtype)

@@ -8,15 +8,20 @@ import onnxruntime
 
 from crackwatch.arrays import Array
 from crackwatch.errors import CrackwatchError
-from crackwatch.infer.engine import TensorSpec
+from crackwatch.infer.engine import GPU_BATCH, TensorSpec
 
 _DTYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32", "tensor(float16)": "float16"}
 
 
 class OnnxRuntimeEngine:
-    backend = "onnxruntime-cpu"
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, cuda: bool = False) -> None:
+        self.backend, provider = (
+            ("onnxruntime-cuda", "CUDAExecutionProvider") if cuda else ("onnxruntime-cpu", "CPUExecutionProvider")
+        )
+        if provider not in onnxruntime.get_available_providers():
+            raise CrackwatchError("the cuda back end needs onnxruntime-gpu; run deploy/use-onnxruntime-gpu.sh")
+        if cuda and hasattr(onnxruntime, "preload_dlls"):  # from 1.21, it finds the CUDA libraries that pip installed
+            onnxruntime.preload_dlls()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults arrive as exceptions
@@ -25,9 +30,12 @@ class OnnxRuntimeEngine:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._name = path.name
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
         except Exception as error:  # its errors share no base class
-            raise CrackwatchError(f"{path} is not a usable ONNX model: {_reason(error)}") from error
+            raise CrackwatchError(f"{path} is not a usable ONNX model on {self.backend}: {_reason(error)}") from error
+        if self._session.get_providers()[0] != provider:  # ONNX Runtime would only warn
+            raise CrackwatchError("the cuda back end cannot start: check the GPU's driver, CUDA and cuDNN")
+        self._session.disable_fallback()
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in _DTYPES or len(inputs[0].shape) != 4:
             raise CrackwatchError(
@@ -37,6 +45,8 @@ class OnnxRuntimeEngine:
         self.input = TensorSpec(
             tuple(side if isinstance(side, int) else None for side in inputs[0].shape), _DTYPES[inputs[0].type]
         )
+        # On a CPU, one tile at a time stays in the cache and is faster.
+        self.max_batch = self.input.shape[0] or (GPU_BATCH if cuda else 1)
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, batch: Array) -> Array:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Mask
-from crackwatch.infer.networks import TILE_PX
+from crackwatch.infer.engine import TILE_PX
 from crackwatch.stitch.coverage import CELL_PX
 
 _TILE_CELLS = TILE_PX // CELL_PX

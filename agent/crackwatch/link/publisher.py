@@ -1,161 +1,246 @@
-"""Sends the event log, status and health over MQTT, on a thread of its own. Nothing waits for the network."""
+"""Sends events, status, health and pictures over MQTT, on a thread of its own. Nothing waits for the network."""
 
-import json
 import logging
+import math
 import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
-from crackwatch.link.client import Broker
-from crackwatch.link.messages import message
-from crackwatch.link.outbox import Outbox
+from paho.mqtt.client import Client, MQTTMessage
+from pydantic import ValidationError
+
+from crackwatch.config import Settings
+from crackwatch.link.client import Broker, Connection, Listener
+from crackwatch.link.controls import Controls
+from crackwatch.link.health import Gauges
+from crackwatch.link.messages import News
+from crackwatch.link.outbox import Event, Outbox, neighbours
+from crackwatch.link.payloads import TOPICS, ReplayRequest, State, Status
 
 _log = logging.getLogger(__name__)
 _WINDOW = 16  # unacknowledged events; the rest wait on disk, not in paho's memory
+_REPLAY_WINDOW, _MAX_REPLAYS = 4, 16  # a narrow window keeps new cracks from queueing behind old ones
 _PATIENCE_S = 3.0
 _HEALTH_EVERY_S = 1.0
 
-State = Literal["starting", "running", "paused", "blind", "stopped", "lost"]
+
+@dataclass(frozen=True)
+class Agent:
+    """What a running agent adds to its stored messages."""
+
+    gauges: Gauges
+    controls: Controls
+
+
+@dataclass
+class _Sent:
+    mid: int
+    topic: str
+    outbox: Outbox | None
+    event_id: int
+    answered: bool = False
+    denied: bool = False
 
 
 class Publisher:
-    """With `health`, it speaks for a running agent: it also keeps `status` and leaves a will."""
+    """Without an `agent`, it sends a stored survey from its start."""
 
-    def __init__(
-        self,
-        folder: Path,
-        url: str,
-        device: str,
-        health: Callable[[], dict[str, Any]] | None = None,
-        *,
-        from_start: bool = False,
-    ) -> None:
-        self._broker, self._prefix, self._health = Broker(url), f"crackwatch/{device}/", health
-        self._outbox = Outbox(folder, f"{self._broker}/{device}")
-        if from_start:
-            self._outbox.acknowledged = 0
+    def __init__(self, folder: Path, broker: Broker, settings: Settings, agent: Agent | None = None) -> None:
+        self._folder, self._broker, self._agent = folder, broker, agent
+        self._prefix, self._destination = f"crackwatch/{settings.device}/", f"{broker}/{settings.device}"
+        self._picture_bytes_s = settings.link.picture_kbit_s * 125
+        self._own = Outbox(folder, self._destination)
+        self._own.acknowledge(self._own.acknowledged if agent else 0)
+        self._own.pictures.add_all()
+        self._outboxes = [self._own]  # the oldest survey first
         # paho's callbacks hold its lock, so they only queue work for our thread.
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._sent_event = self._outbox.acknowledged
-        self._in_flight: deque[tuple[int, int | None]] = deque()  # message id, event id
-        self._acknowledged: set[int] = set()
-        self._status = message(state="starting") if health else None
-        self._progress_at = self._health_at = time.monotonic()
-        self._closing = self._connected = self._warned = False
-        self._client = self._broker.client()
-        if health:
-            self._client.will_set(self._prefix + "status", json.dumps(message(state="lost")), qos=1, retain=True)
-        self._client.on_connect = lambda _client, _data, _flags, reason, _properties: self._work.put(
-            lambda: self._on_connect(reason)
-        )
-        self._client.on_connect_fail = self._client.on_disconnect = lambda *_: self._work.put(
-            lambda: self._offline("cannot be reached")
-        )
-        self._client.on_publish = lambda _client, _data, mid, _reason, _properties: self._work.put(
-            lambda: self._on_acknowledged(mid)
-        )
+        self._client: Client | None = None
+        self._in_flight: deque[_Sent] = deque()
+        self._replays: deque[Iterator[Event]] = deque(maxlen=_MAX_REPLAYS)
+        self._status = Status(state="starting", survey=self._own.survey_id)
+        self._progress_at = self._health_at = self._picture_at = time.monotonic()
+        self._closing, self._pictures_until, self._deadline = False, math.inf, math.inf
+        self.fault: str | None = None  # why messages are not getting through
         self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
-        self._client.loop_start()
         self._thread.start()
 
     @property
     def alive(self) -> bool:
         return self._thread.is_alive()
 
-    def wake(self) -> None:
+    def tell(self, news: News) -> None:
         """Says that the log has grown."""
+        self._work.put(partial(self._own.pictures.add, poses=news.moved, thumbnails=news.cracks, previews=news.added))
+
+    def set_status(self, state: State, element: str | None) -> None:
+        self._work.put(partial(self._set_status, Status(state=state, survey=self._own.survey_id, element=element)))
+
+    def finish(self, within_s: float = math.inf) -> None:
+        """Lets it end once all is sent, or the broker has stopped acknowledging, or `within_s` have passed."""
+        now = time.monotonic()
+        self._deadline = min(self._deadline, now + within_s)
+        if not self._closing:
+            self._pictures_until = now + min(_PATIENCE_S, within_s / 2) if self._agent else math.inf
+            self._progress_at, self._closing = now, True
         self._work.put(lambda: None)
 
-    def set_state(self, state: State) -> None:
-        status = message(state=state)
-        self._work.put(lambda: self._set_status(status))
-
     def close(self) -> int:
-        """Waits while the broker keeps acknowledging, and returns how many events it has not."""
-        self._work.put(self._begin_closing)
+        """Returns how many of this survey's events the broker has not acknowledged."""
+        self.finish()
         self._thread.join()
-        self._client.disconnect()
-        if self._connected and not self._in_flight:  # otherwise paho's thread may be stuck on a dead link
-            self._client.loop_stop()
-        depth = self._outbox.depth()
-        self._outbox.close()
+        depth = self._own.depth()
+        for outbox in self._outboxes:
+            outbox.close()
         return depth
 
     def _run(self) -> None:
-        while not self._closing or (
-            (self._in_flight or self._outbox.depth() or not self._connected)
-            and time.monotonic() - self._progress_at < _PATIENCE_S
-        ):
-            try:
-                self._work.get(timeout=0.1)()
-                while True:
-                    self._work.get_nowait()()
-            except queue.Empty:
+        def queued(work: Callable[..., None]) -> Callable[..., None]:
+            return lambda *arguments: self._work.put(partial(work, *arguments))
+
+        def leave_will(client: Client) -> None:
+            if self._agent:
+                lost = Status(state="lost", survey=self._own.survey_id)
+                client.will_set(self._prefix + "status", lost.model_dump_json(), qos=1, retain=True)
+
+        if self._agent:
+            self._adopt(lambda outbox: outbox.depth() > 0)
+        listener = Listener(
+            queued(self._on_up), queued(self._on_down), queued(self._on_message), queued(self._on_answer)
+        )
+        topics = [self._prefix + name for name, topic in TOPICS.items() if topic.to_device and self._agent]
+        with closing(Connection(self._broker, listener, topics, leave_will)):
+            while not self._done():
+                pause_s = self._picture_at - time.monotonic()
+                with suppress(queue.Empty):
+                    self._work.get(timeout=pause_s if 0 < pause_s < 0.1 else 0.1)()
+                    while True:
+                        self._work.get_nowait()()
                 self._settle()
-            if self._connected:
-                self._send_due()
+                if self._client:
+                    self._send_due(self._client)
 
-    def _send_due(self) -> None:
-        for event in self._outbox.after(self._sent_event, max(_WINDOW - len(self._in_flight), 0)):
-            self._send(event.topic, event.payload, event.id)
-            self._sent_event = event.id
-        if self._health and time.monotonic() >= self._health_at:
+    def _done(self) -> bool:
+        if not self._closing:
+            return False
+        given_up = time.monotonic() > min(self._progress_at + _PATIENCE_S, self._deadline)
+        return given_up or (self._status.state == "stopped" and not self._in_flight and self._client is not None)
+
+    def _adopt(self, wanted: Callable[[Outbox], bool]) -> None:
+        for outbox in neighbours(self._folder, self._destination):
+            if wanted(outbox) and all(outbox.survey_id != known.survey_id for known in self._outboxes):
+                self._outboxes.append(outbox)
+            else:
+                outbox.close()
+        self._outboxes.sort(key=lambda outbox: (outbox is self._own, outbox.survey_id))
+
+    def _send_due(self, client: Client) -> None:
+        for outbox in self._outboxes:
+            for event in outbox.unsent(max(_WINDOW - len(self._in_flight), 0)):
+                self._send(event.topic, event.payload, outbox, event.id)
+                outbox.sent = event.id
+        while self._replays and len(self._in_flight) < _REPLAY_WINDOW:
+            if again := next(self._replays[0], None):
+                self._send(again.topic, again.payload)
+            else:
+                self._replays.popleft()
+        if self._agent and time.monotonic() >= self._health_at:
             self._health_at = max(self._health_at, time.monotonic() - 0.2) + _HEALTH_EVERY_S
-            self._client.publish(
-                self._prefix + "health", json.dumps(message(**self._health(), outbox=self._outbox.depth()))
-            )
-        if (
-            self._closing
-            and self._status
-            and self._status["state"] != "stopped"
-            and not self._outbox.after(self._sent_event, 1)
-        ):
-            self._set_status(message(state="stopped"))  # last, so that a subscriber knows it has everything
+            health = self._agent.gauges.read(sum(outbox.depth() for outbox in self._outboxes))
+            client.publish(self._prefix + "health", health.model_dump_json())
+        finishing = self._closing  # read before the last look at the log
+        if not self._in_flight and not self._send_picture() and finishing and not self._own.unsent(1):
+            # Last, so that a subscriber knows it has everything.
+            self._set_status(Status(state="stopped", survey=self._own.survey_id, element=self._status.element))
 
-    def _send(self, topic: str, payload: str, event_id: int | None = None) -> None:
-        # paho keeps a QoS 1 message across reconnections even when it reports a failure, so it is never retried here.
-        sent = self._client.publish(self._prefix + topic, payload, qos=1, retain=topic in {"status", "summary"})
-        self._in_flight.append((sent.mid, event_id))
+    def _send_picture(self) -> bool:
+        """One at a time, when nothing else is on its way, within the budget. Returns whether any is left."""
+        now = time.monotonic()
+        queues = [outbox.pictures for outbox in self._outboxes if outbox.pictures]
+        if not queues or not self._picture_bytes_s or now > self._pictures_until:
+            return False
+        self._progress_at = now
+        if now >= self._picture_at:
+            if due := queues[-1].take():
+                self._send(due[0], payload := due[1].model_dump_json())
+                self._picture_at = now + len(payload) / self._picture_bytes_s
+            else:
+                self._work.put(lambda: None)
+        return True
 
-    def _on_acknowledged(self, mid: int) -> None:
-        if any(mid == waiting for waiting, _ in self._in_flight):  # QoS 0 messages are reported too
-            self._acknowledged.add(mid)
-            self._progress_at = time.monotonic()
+    def _send(self, topic: str, payload: str, outbox: Outbox | None = None, event_id: int = 0) -> None:
+        if self._client:
+            sent = self._client.publish(self._prefix + topic, payload, qos=1, retain=TOPICS[topic].retained)
+            self._in_flight.append(_Sent(sent.mid, topic, outbox, event_id))
+
+    def _on_answer(self, mid: int, denial: str | None) -> None:
+        for sent in self._in_flight:  # QoS 0 messages are reported too, and are not among these
+            if sent.mid == mid:
+                sent.answered, sent.denied, self._progress_at = True, denial is not None, time.monotonic()
+                if denial and not (self.fault or "").startswith("denies"):
+                    self._on_fault(f"denies publishing on {self._prefix}{sent.topic} ({denial})")
 
     def _settle(self) -> None:
-        latest = None
-        while self._in_flight and self._in_flight[0][0] in self._acknowledged:
-            mid, event_id = self._in_flight.popleft()
-            self._acknowledged.remove(mid)
-            latest = event_id or latest
-        if latest:
-            self._outbox.acknowledge(latest)
+        reached = {}
+        while self._in_flight and self._in_flight[0].answered:
+            if outbox := (sent := self._in_flight.popleft()).outbox:
+                outbox.denied |= sent.denied
+                if not outbox.denied:
+                    reached[outbox] = sent.event_id
+        for outbox, event_id in reached.items():
+            outbox.acknowledge(event_id)
 
-    def _on_connect(self, reason: Any) -> None:
-        if reason.is_failure:
-            self._offline(f"refused the connection ({reason})")
-            return
-        self._connected, self._warned = True, False
-        if self._status:
-            self._send("status", json.dumps(self._status))
-        if summary := self._outbox.acknowledged_summary():  # a restarted broker may have forgotten it
+    def _on_up(self, client: Client) -> None:
+        self._client, self.fault = client, None
+        for outbox in self._outboxes:
+            outbox.rewind()
+        self._send_status()
+        if summary := self._own.acknowledged_summary():  # a restarted broker may have forgotten it
             self._send("summary", summary)
 
-    def _offline(self, why: str) -> None:
-        self._connected = False
-        if not self._warned:
+    def _on_down(self, why: str) -> None:
+        self._settle()
+        self._client = None
+        self._in_flight.clear()
+        if not self.fault:
+            self._on_fault(why)
+
+    def _on_fault(self, why: str) -> None:
+        self.fault = why
+        if self._agent:
             _log.warning("the broker %s %s; messages wait on disk", self._broker, why)
-        self._warned = True
 
-    def _set_status(self, status: dict[str, Any]) -> None:
-        if self._status and self._status["state"] != status["state"]:
+    def _on_message(self, message: MQTTMessage) -> None:
+        if message.retain:  # it was meant for an earlier time
+            return
+        try:
+            if self._agent and message.topic == self._prefix + "commands":
+                self._agent.controls.obey(bytes(message.payload))
+            else:
+                self._replay(ReplayRequest.model_validate_json(message.payload))
+        except ValidationError as error:
+            _log.warning("a message on %s is ignored: %s", message.topic, error.errors()[0]["msg"])
+
+    def _replay(self, request: ReplayRequest) -> None:
+        if all(outbox.survey_id != request.survey for outbox in self._outboxes):
+            self._adopt(lambda outbox: outbox.survey_id == request.survey)
+        for outbox in self._outboxes:
+            if outbox.survey_id == request.survey and request.topic == "pictures":
+                outbox.pictures.add_all()
+            elif outbox.survey_id == request.survey:
+                self._replays.append(outbox.replayed(request))
+
+    def _set_status(self, status: Status) -> None:
+        if (self._status.state, self._status.element) != (status.state, status.element):
             self._status = status
-            if self._connected:
-                self._send("status", json.dumps(status))
+            self._send_status()
 
-    def _begin_closing(self) -> None:
-        self._closing, self._progress_at = True, time.monotonic()
+    def _send_status(self) -> None:
+        if self._agent:
+            self._send("status", self._status.model_dump_json())

@@ -1,44 +1,35 @@
 """Listens to crackwatch devices."""
 
 import json
-import threading
+import queue
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage
 
 from crackwatch.errors import CrackwatchError
-from crackwatch.link.client import Broker
-
-_CONNECT_S = 10
+from crackwatch.link.client import Broker, Connection, Listener
 
 
 @contextmanager
-def subscribed(url: str, receive: Callable[[str, dict[str, Any]], None], device: str = "+") -> Iterator[None]:
+def connected(broker: Broker, listener: Listener, topics: list[str]) -> Iterator[Client]:
+    """Waits for the first connection, and raises if that fails. The listener's `up` and `down` are not used."""
+    outcome: queue.SimpleQueue[Client | str] = queue.SimpleQueue()
+    listener = Listener(outcome.put, outcome.put, listener.message, listener.acknowledged)
+    with closing(Connection(broker, listener, topics)):
+        if isinstance(client := outcome.get(), str):
+            raise CrackwatchError(f"the broker {broker} {client}")
+        yield client
+
+
+@contextmanager
+def subscribed(broker: Broker, receive: Callable[[str, dict[str, Any]], None]) -> Iterator[Client]:
     """Calls `receive` with each message's last topic level and payload, on another thread."""
 
-    def on_message(_client: object, _data: object, received: MQTTMessage) -> None:
-        try:
-            payload = json.loads(received.payload)
-        except ValueError:
-            return  # not ours; raising would end paho's thread
-        receive(received.topic.rsplit("/", 1)[1], payload)
+    def on_message(received: MQTTMessage) -> None:
+        with suppress(json.JSONDecodeError, UnicodeDecodeError):  # not ours; raising would end paho's thread
+            receive(received.topic.rsplit("/", 1)[1], json.loads(received.payload))
 
-    ready = threading.Event()
-    client = Broker(url).client()
-
-    def on_connect(*_: object) -> None:
-        client.subscribe(f"crackwatch/{device}/+", qos=1)
-
-    client.on_connect = on_connect
-    client.on_subscribe = lambda *_: ready.set()
-    client.on_message = on_message
-    client.loop_start()
-    try:
-        if not ready.wait(_CONNECT_S):
-            raise CrackwatchError(f"the broker {Broker(url)} did not answer")
-        yield
-    finally:
-        client.disconnect()
-        client.loop_stop()
+    with connected(broker, Listener(message=on_message), ["crackwatch/+/+"]) as client:
+        yield client

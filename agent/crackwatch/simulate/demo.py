@@ -1,23 +1,28 @@
 """The `demo` and `simulate` commands."""
 
 import itertools
+import os
+import sys
 import tempfile
 import threading
+import time
+import webbrowser
 from pathlib import Path
 from typing import Any
 
 from crackwatch.capture.photos import find_photos
-from crackwatch.config import Settings
+from crackwatch.config import LinkSettings, Settings
 from crackwatch.cracks.crack import Crack
 from crackwatch.errors import CrackwatchError
-from crackwatch.link.embedded_broker import embedded_broker
+from crackwatch.files import write_json
 from crackwatch.link.subscriber import subscribed
 from crackwatch.pipeline import SurveyResult, run
 from crackwatch.simulate.flight import Camera, flight_over, views, write_video
 from crackwatch.simulate.wall import Wall, generate_wall
-from crackwatch.survey.document import write_json
+from crackwatch.station.server import station
 
 _DEMO_SEED = 7
+_LAST_LOOK_S = 2  # for the page to fetch the finished mosaic
 _DEMO_MM_PER_PX = 0.3
 
 
@@ -70,22 +75,33 @@ def demo(out: Path | None) -> SurveyResult:
         if payload.get("state") == "stopped":
             stopped.set()
 
-    print("Generating a concrete wall and filming a simulated flight over it...", flush=True)
-    wall, camera = generate_wall((3600, 1800), _DEMO_SEED, 7), Camera(size=(1280, 720))
-    with tempfile.TemporaryDirectory() as scratch, embedded_broker() as url, subscribed(url, show):
-        _film(wall, video := Path(scratch, "demo-flight.mp4"), camera, _DEMO_SEED, 24)
-        print(f"Flying. The wall has {len(wall.cracks)} cracks. A subscriber to {url} receives:", flush=True)
-        result = run(
-            video,
-            out,
-            Settings(
-                mqtt=url,
-                device="demo",
-                realtime=True,
-                mm_per_px=_DEMO_MM_PER_PX,
-                focal_px=camera.focal_px,
-                element="demo wall",
-            ),
+    with tempfile.TemporaryDirectory() as scratch, station(Path(scratch)) as ground:
+        assert ground.broker
+        print(f"Watch the flight at {ground.url}", flush=True)
+        if watched := sys.stdout.isatty() and bool(
+            os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY") or sys.platform == "darwin"
+        ):
+            webbrowser.open(ground.url)
+        print("Generating a concrete wall and filming a simulated flight over it...", flush=True)
+        wall, camera, url = (
+            generate_wall((3600, 1800), _DEMO_SEED, 7),
+            Camera(size=(1280, 720)),
+            f"mqtt://{ground.broker}",
         )
-        stopped.wait(5)
+        _film(wall, video := Path(scratch, "demo-flight.mp4"), camera, _DEMO_SEED, 20)
+        print(f"Flying. The wall has {len(wall.cracks)} cracks. A subscriber to {url} receives:", flush=True)
+        settings = Settings(
+            mqtt=url,
+            link=LinkSettings(commands=True),
+            device="demo",
+            realtime=True,
+            mm_per_px=_DEMO_MM_PER_PX,
+            focal_px=camera.focal_px,
+            bridge="Demo bridge",
+            element="abutment 1",
+        )
+        with subscribed(ground.broker, show):
+            result = run(video, out, settings)
+            stopped.wait(5)
+        time.sleep(_LAST_LOOK_S if watched else 0)
     return result

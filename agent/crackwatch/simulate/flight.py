@@ -111,7 +111,6 @@ def write_video(path: Path, pictures: Iterable[Image]) -> None:
         for index, picture in enumerate(pictures):
             if not index:
                 stream.height, stream.width = picture.shape[:2]
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420), "yuv420p"))
-            )
+            planes: Array = cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(stream.encode())

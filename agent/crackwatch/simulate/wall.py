@@ -93,7 +93,10 @@ def concrete(rng: np.random.Generator, size: Size) -> Array:
     tone *= 1 - (pores.astype(np.float32) - 0.3 * np.roll(pores, 2, axis=0)) / np.float32(255)
     tone = cv2.GaussianBlur(tone, (3, 3), 0.6)
     rust += 0.012 * smooth_field(rng, shape, 400, 400)
-    return cv2.merge([tone * cement * (1 - rust * stain) for cement, stain in zip(_CEMENT_BGR, _RUST_BGR, strict=True)])
+    planes: list[Array] = [
+        tone * cement * (1 - rust * stain) for cement, stain in zip(_CEMENT_BGR, _RUST_BGR, strict=True)
+    ]
+    return np.asarray(cv2.merge(planes))
 
 
 def _carve(rng: np.random.Generator, image: Array, crack: TrueCrack) -> None:
@@ -138,3 +141,11 @@ def generate_wall(size: Size, seed: int, cracks: int | Sequence[TrueCrack] = 6) 
     for crack in chosen:
         _carve(rng, image, crack)
     return Wall(cv2.convertScaleAbs(image), chosen)
+
+
+def sample_wall(side_px: int) -> Wall:
+    """A small wall with one plain crack, the same each time, to check networks against."""
+    path = crack_path(
+        np.random.default_rng(0), side_px * np.array([0.15, 0.3]), 0.5, 0.7 * side_px, grain_px=3.5, roughness=0.08
+    )
+    return generate_wall((side_px, side_px), 41, [TrueCrack(path, 3.0)])

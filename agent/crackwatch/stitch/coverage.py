@@ -103,5 +103,7 @@ class Footprint:
         walled = np.bincount(labels[cv2.dilate(self._seen, np.ones((3, 3), np.uint8)) > 0], minlength=count)
         real = (stats[:, cv2.CC_STAT_AREA] >= 12) & (walled > 3 * open_air)
         real[0] = False
-        rings, _ = cv2.findContours(real[labels].astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        rings, _ = cv2.findContours(
+            real[labels.astype(int)].astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )
         return [ring.reshape(-1, 2) * self._cell + self._origin for ring in rings]

@@ -12,6 +12,7 @@ from crackwatch.arrays import Array, Points
 
 _MEMORY, _LEAST_TRAVEL = 0.15, 0.02  # shares of the frame's width
 _LEAST_COLUMNS = 4
+_CENTRAL = 0.2  # of the width, to each side
 _ROUND_FROM, _FLAT_BELOW = 0.16, 0.10  # how much slower the frame's edge would be than the fastest column
 _LAG_IN_STRIP = 0.07
 _MISFIT = 0.12  # of the range of speeds; an edge before a distant background is a step, not a curve
@@ -41,9 +42,11 @@ class CurvatureGauge:
         across, down = np.sort(flow, axis=0)[
             np.maximum(counts - 1, 0) // 2, np.arange(len(counts))
         ].T  # medians; NaN sorts last
-        if not (known := counts >= 3).any():
+        known = counts >= 3
+        # Behind a slender pier the background may sweep past faster still, so the pace is set near the middle.
+        if not (central := known & (np.abs(columns_x / width - 0.5) < _CENTRAL)).any():
             return
-        fastest = np.where(known, np.abs(across), -1).argmax()
+        fastest = np.where(central, np.abs(across), -1).argmax()
         travel = abs(across[fastest]) / width
         if travel < 5e-4 or abs(down[fastest]) > abs(across[fastest]):
             return  # a hover or a climb says nothing
@@ -53,6 +56,8 @@ class CurvatureGauge:
         if self._weights.max() >= _LEAST_TRAVEL:
             speeds = self._speeds / (self._weights + 1e-12)
             usable = (self._weights > 0.3 * self._weights.max()) & (speeds > 0.55)
+            run = np.cumsum(~usable)
+            usable &= run == run[fastest]
             if usable.sum() >= _LEAST_COLUMNS:
                 self.strip = self._fitted(2 * columns_x[usable] / width - 1, speeds[usable], width)
 

@@ -26,7 +26,8 @@ class Features:
 def normalised(grey: Grey) -> Grey:
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 0.8)
     detail = smooth - cv2.blur(smooth, (15, 15))
-    return cv2.convertScaleAbs(np.maximum(detail / (cv2.blur(np.abs(detail), (25, 25)) + 0.25), -4), alpha=32, beta=128)
+    contrast: Array = detail / (cv2.blur(np.abs(detail), (25, 25)) + 0.25)
+    return np.asarray(cv2.convertScaleAbs(np.maximum(contrast, -4), alpha=32, beta=128))
 
 
 def _shrunk(grey: Grey, pixels: float) -> Grey:

@@ -16,7 +16,6 @@ from crackwatch.stitch.keyframe import Keyframe, Link
 
 _MAX_PIXELS, _MAX_SIDE_PX = 64e6, 32_000
 _SEAM_CELL_PX = 16
-_BACKGROUND = 24
 _READ_AHEAD = 4
 
 PictureReader = Callable[[Keyframe, float], Image | None]
@@ -29,16 +28,31 @@ class Canvas:
     mosaic_from_surface: Homography
 
     @classmethod
-    def round(cls, keyframes: Sequence[Keyframe]) -> "Canvas":
+    def round(
+        cls, keyframes: Sequence[Keyframe], max_pixels: float = _MAX_PIXELS, max_side_px: float = _MAX_SIDE_PX
+    ) -> "Canvas":
         box = bounds(np.vstack([keyframe.outline for keyframe in keyframes])) + 0.5
         extent = box[2:] - box[:2]
-        zoom = min(1.0, (_MAX_PIXELS / extent.prod()) ** 0.5, _MAX_SIDE_PX / extent.max())
+        zoom = min(1.0, (max_pixels / extent.prod()) ** 0.5, max_side_px / extent.max())
         width, height = np.maximum(np.round(extent * zoom), 1).astype(int).tolist()
         return cls((width, height), resizing(zoom) @ similarity(shift=-box[:2]))
+
+    def pieces(self, size: Size) -> dict[tuple[int, int], "Canvas"]:
+        """By their top left corners."""
+        return {
+            (left, top): Canvas(
+                (min(size[0], self.size[0] - left), min(size[1], self.size[1] - top)),
+                similarity(shift=(-left, -top)) @ self.mosaic_from_surface,
+            )
+            for top in range(0, self.size[1], size[1])
+            for left in range(0, self.size[0], size[0])
+        }
 
 
 def _gains(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> Array:
     """The factors that even out exposure. A slight pull towards 1 keeps vignetting from adding up along a lane."""
+    if not links:
+        return np.ones(len(keyframes))
     place = {keyframe.id: index for index, keyframe in enumerate(keyframes)}
     steps = sparse.lil_matrix((len(links), len(keyframes)))
     for row, link in enumerate(links):
@@ -59,6 +73,8 @@ def _owners(keyframes: Sequence[Keyframe], canvas: Canvas) -> Array:
         box = bounds(project(cells_from_surface, keyframe.outline))
         left, top = np.maximum(box[:2], 0).astype(int)
         window = np.s_[top : int(box[3]) + 2, left : int(box[2]) + 2]
+        if min(box[2:]) < 0 or not best[window].size:
+            continue
         step_x, step_y = np.divide(keyframe.size, 32)
         frame_from_merit = np.array([[step_x, 0, step_x / 2], [0, step_y, step_y / 2], [0, 0, 1]])
         transform = (
@@ -70,9 +86,11 @@ def _owners(keyframes: Sequence[Keyframe], canvas: Canvas) -> Array:
     return owners
 
 
-def render(keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas, read: PictureReader) -> Image:
+def render(
+    keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas, read: PictureReader, background: int = 24
+) -> Image:
     owners, gains = _owners(keyframes, canvas), _gains(keyframes, links)
-    mosaic = np.full((*canvas.size[::-1], 3), _BACKGROUND, np.uint8)
+    mosaic = np.full((*canvas.size[::-1], 3), background, np.uint8)
 
     def warped(index: int) -> tuple[tuple[slice, slice], Image, Array] | None:
         keyframe = keyframes[index]
@@ -83,7 +101,9 @@ def render(keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas,
         if not columns or (picture := read(keyframe, keyframe.units_per_px * canvas.mosaic_from_surface[0, 0])) is None:
             return None
         cells = np.s_[top : top + rows, left : left + columns]
-        share = cv2.blur(((owners[cells] >= index) | (owners[cells] < 0)).astype(np.uint8) * 255, (3, 3)) * own[cells]
+        share: Array = (
+            cv2.blur(((owners[cells] >= index) | (owners[cells] < 0)).astype(np.uint8) * 255, (3, 3)) * own[cells]
+        )
         left, top = left * _SEAM_CELL_PX, top * _SEAM_CELL_PX
         share = cv2.resize(share, None, fx=_SEAM_CELL_PX, fy=_SEAM_CELL_PX)[
             : canvas.size[1] - top, : canvas.size[0] - left

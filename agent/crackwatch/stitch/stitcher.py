@@ -19,7 +19,7 @@ _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _WINDOW, _WIDE_WINDOW = 6, 300
 _LEAST_MOVE_PX, _MISFIT_PX = 2.0, 3.0
 _SEARCHED_VIDEO, _SEARCHED_PHOTOS, _TRIED = 24, 200, 3
-_CACHED_KEYFRAMES = 256
+_CACHED_KEYFRAMES, _HURRIED_KEYFRAMES = 256, 200
 _LEAST_STRIPS = 4  # round a pier
 
 
@@ -53,9 +53,12 @@ class Stitcher:
         self._close_loops(new)
         self._adjust(keyframe, whole=joined)
 
-    def finish(self) -> None:
-        for segment in self._adjusted_at.keys() & self._map.segments.keys():
-            self._map.adjust(self._map.segments[segment], 0.05)
+    def finish(self, *, hurried: bool) -> None:
+        """A last adjustment of all that this run touched. In a hurry, a large map keeps the ones made on the way."""
+        touched = [self._map.segments[segment] for segment in self._adjusted_at.keys() & self._map.segments.keys()]
+        if not hurried or sum(map(len, touched)) <= _HURRIED_KEYFRAMES:
+            for members in touched:
+                self._map.adjust(members, 0.05)
 
     def _described(self, keyframe: Keyframe) -> Described:
         return Described(keyframe, self._features(keyframe.id))

@@ -44,5 +44,6 @@ def _create(database: sqlite3.Connection) -> None:
     )
     with database:
         database.execute(
-            "INSERT INTO survey VALUES (?, 1)", [f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"]
+            "INSERT INTO survey VALUES (?, 1, 1)",
+            [f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"],
         )

@@ -1,7 +1,5 @@
 """survey.json: the store as one document."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +15,14 @@ from crackwatch.survey.store import Store
 FORMAT = 1
 
 
+def file_suffix(surface: SurfaceMap, segment: int) -> str:
+    """The first segment's files have no number."""
+    return "" if segment == next(iter(surface.segments)) else f"-{segment}"
+
+
 def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
-    """The mosaic's file and the drawn one's. The first segment's have no number."""
-    suffix = "" if segment == next(iter(surface.segments)) else f"-{segment}"
-    return f"mosaic{suffix}.jpg", f"cracks{suffix}.jpg"
+    """The mosaic's file and the drawn one's."""
+    return f"mosaic{file_suffix(surface, segment)}.jpg", f"cracks{file_suffix(surface, segment)}.jpg"
 
 
 def _coverage(keyframes: list[Keyframe], mm_per_px: float | None) -> dict[str, Any]:
@@ -75,7 +77,13 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
         "format": FORMAT,
         "survey": store.survey_id,
         "sources": [
-            {"id": source.id, "name": source.name, "finished": source.finished, "problems": source.problems}
+            {
+                "id": source.id,
+                "name": source.name,
+                "finished": source.finished,
+                "problems": source.problems,
+                "setup": source.setup,
+            }
             for source in store.sources()
         ],
         "segments": [_segment(surface, segment) for segment in surface.segments],
@@ -95,16 +103,5 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
         ],
         "unjoined_photos": unjoined_photos(surface),
         "cracks": [each.crack.as_json() for each in store.cracks()],
-        "defects": [],
+        "defects": [vars(each.defect) for each in store.defects()],
     }
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A reader finds the old file or the new one, never half of one."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
-def write_json(path: Path, document: dict[str, Any]) -> None:
-    write_whole(path, json.dumps(document, allow_nan=False).encode() + b"\n")

@@ -1,7 +1,8 @@
-"""The mosaic of each segment, plain and with its cracks drawn and labelled."""
+"""Pictures of a survey: each crack in its photo, and each segment's mosaic, plain and with its cracks drawn."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -10,28 +11,78 @@ from PIL import ImageDraw, ImageFont
 
 from crackwatch.arrays import Array, Homography, Image, Points
 from crackwatch.cracks.crack import Crack
-from crackwatch.geometry import project, resampled
+from crackwatch.files import write_whole
+from crackwatch.geometry import Size, bounds, inside, project, resampled, wrapped
+from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.mosaic import Canvas, render
 from crackwatch.stitch.surface_map import SurfaceMap
-from crackwatch.survey.document import picture_names, write_whole
+from crackwatch.survey.document import picture_names
 from crackwatch.survey.store import Store
 
 # BGR, from the Okabe-Ito set, which colour-blind eyes tell apart.
 COLOURS = {"horizontal": (178, 114, 0), "diagonal": (0, 94, 213), "vertical": (115, 158, 0)}
-_JPEG_QUALITY = 90
 _CELL_PX = 8
 
 
-def jpeg(image: Image) -> bytes:
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+def jpeg(image: Image, quality: int = 90) -> bytes:
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def _tag(
-    text: str, colour: tuple[int, int, int], font: ImageFont.FreeTypeFont | ImageFont.ImageFont, margin: int
-) -> Image:
+def paths_in_frame(crack: Crack, keyframe: Keyframe) -> list[Points]:
+    paths, frame_from_surface = [np.array(path) for path in crack.paths], np.linalg.inv(keyframe.surface_from_frame)
+    offset = bounds(np.vstack(paths)).reshape(2, 2).mean(axis=0) - keyframe.middle
+    return [project(frame_from_surface, path - offset + wrapped(offset, keyframe.girth)) for path in paths]
+
+
+def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True) -> Image | None:
+    """The crack in the keyframe that shows most of it. The outline keeps clear of it, so that it can be judged."""
+    if not (keyframe := store.keyframe(crack.keyframe)):
+        return None
+    lines, frame = paths_in_frame(crack, keyframe), np.array(keyframe.size)
+    points = np.vstack([resampled(line, 8) for line in lines])
+    seen = points[inside(points, keyframe.size)]
+    box = bounds(seen if len(seen) else points.clip(0, frame)).reshape(2, 2)
+    zoom = min(*(size / (1.1 * np.ptp(box, axis=0) + 60)), 2.0)
+    spare = frame - np.divide(size, zoom)
+    origin = np.where(spare > 0, np.clip(box.mean(axis=0) - np.divide(size, 2 * zoom), 0, np.abs(spare)), spare / 2)
+    if (picture := store.picture(keyframe, zoom)) is None:
+        return None
+    (left, top), (right, bottom) = (
+        (np.array([origin, origin + np.divide(size, zoom)]).clip(0, frame) * picture.shape[1] / frame[0])
+        .round()
+        .astype(int)
+    )
+    span = picture.shape[1] / frame[0] / zoom  # the picture's pixels to one of the photo's
+    cut = cv2.resize(
+        picture[top:bottom, left:right],
+        None,
+        fx=1 / span,
+        fy=1 / span,
+        interpolation=cv2.INTER_AREA if span > 1 else cv2.INTER_CUBIC,
+    )[: size[1], : size[0]]
+    if outlined:
+        band = np.zeros(cut.shape[:2], np.uint8)
+        drawn = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
+        cv2.polylines(
+            band, drawn, False, (255,), round(max(size) / 28 + 2 * crack.width_px * zoom / keyframe.units_per_px)
+        )
+        rings, _ = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.polylines(cut, rings, True, COLOURS[crack.orientation], 1 + max(size) // 700, cv2.LINE_AA)
+    return cut
+
+
+def text_size_px(image: Image) -> int:
+    return int(np.clip((image.shape[0] * image.shape[1]) ** 0.5 / 65, 12, 80))
+
+
+_font = cache(ImageFont.load_default)
+
+
+def label(text: str, ground: tuple[int, int, int], text_px: int, ink: str = "white") -> Image:
+    font, margin = _font(text_px), text_px // 3
     _, top, right, bottom = map(int, ImageDraw.Draw(PIL.Image.new("L", (1, 1))).multiline_textbbox((0, 0), text, font))
-    tag = PIL.Image.new("RGB", (right + 2 * margin, bottom - top + 2 * margin), colour)
-    ImageDraw.Draw(tag).multiline_text((margin, margin - top), text, "white", font)
+    tag = PIL.Image.new("RGB", (right + 2 * margin, bottom - top + 2 * margin), ground)
+    ImageDraw.Draw(tag).multiline_text((margin, margin - top), text, ink, font)
     return np.asarray(tag)
 
 
@@ -48,7 +99,7 @@ def _places(trunk: Points, size: Array, limit: Array, spacing: float) -> Array:
 
 def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homography) -> None:
     height, width = image.shape[:2]
-    text_px = int(np.clip((height * width) ** 0.5 / 65, 12, 80))
+    text_px = text_size_px(image)
     lines = [[project(image_from_surface, np.array(path)) for path in crack.paths] for crack in cracks]
     taken = np.zeros((height // _CELL_PX + 1, width // _CELL_PX + 1), np.uint8)
     for crack, own in zip(cracks, lines, strict=True):
@@ -60,28 +111,36 @@ def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homog
         left, top, right, bottom = box // _CELL_PX
         return taken[top : bottom + 1, left : right + 1]
 
-    font = ImageFont.load_default(text_px)
     for crack, own in zip(cracks, lines, strict=True):
+        if not len(trunk := own[0][inside(own[0], (width, height))]):
+            continue
         # In a crowd the full label gives way to the id alone.
         for text in (f"{crack.title()}\n{crack.size_text()}", f"#{crack.id}"):
-            tag = _tag(text, COLOURS[crack.orientation], font, text_px // 3)[:height, :width]
-            places = _places(own[0], np.array(tag.shape[1::-1]), np.array([width, height]), text_px)
+            tag = label(text, COLOURS[crack.orientation], text_px)[:height, :width]
+            places = _places(trunk, np.array(tag.shape[1::-1]), np.array([width, height]), text_px)
             box = min(places, key=lambda place: np.count_nonzero(cells(place)))
             if not cells(box).any():
                 break
         image[box[1] : box[3], box[0] : box[2]], cells(box)[:] = tag, 1
 
 
-def write_pictures(store: Store, surface: SurfaceMap, cracks: Sequence[Crack]) -> None:
-    written = set()
+def write_pictures(
+    store: Store, surface: SurfaceMap, cracks: Sequence[Crack], out_of_time: Callable[[], bool] = lambda: False
+) -> None:
+    """Raises TimeoutError once `out_of_time`."""
+
+    def read(keyframe: Keyframe, zoom: float) -> Image | None:
+        if out_of_time():
+            raise TimeoutError("there was no time")
+        return store.picture(keyframe, zoom)
+
+    for path in store.folder.iterdir():  # they show an earlier state, perhaps of segments that have since been joined
+        if re.fullmatch(r"(mosaic|cracks)(-\d+)?\.jpg", path.name):
+            path.unlink()
     for segment, keyframes in surface.segments.items():
         canvas = Canvas.round(keyframes)
-        mosaic = render(keyframes, surface.links_of(keyframes), canvas, store.picture)
+        mosaic = render(keyframes, surface.links_of(keyframes), canvas, read)
         plain, drawn = picture_names(surface, segment)
         write_whole(store.folder / plain, jpeg(mosaic))
         draw_cracks(mosaic, [crack for crack in cracks if crack.segment == segment], canvas.mosaic_from_surface)
         write_whole(store.folder / drawn, jpeg(mosaic))
-        written |= {plain, drawn}
-    for path in store.folder.iterdir():  # those of segments that have since been joined
-        if path.name not in written and re.fullmatch(r"(mosaic|cracks)-\d+\.jpg", path.name):
-            path.unlink()

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, astuple, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from crackwatch.arrays import Array, Image
 from crackwatch.capture.frame import Bookmark, Source, Telemetry
 from crackwatch.cracks.census import Counted, CrackChanges
 from crackwatch.cracks.crack import Crack
+from crackwatch.cracks.defects import Defect, DefectChanges, Sighted
 from crackwatch.errors import CrackwatchError
 from crackwatch.stitch.coverage import cell_counts
 from crackwatch.stitch.curvature import Strip
@@ -28,6 +30,8 @@ from crackwatch.survey import database
 
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 _NOT_FACTS = {"id", "segment", "surface_from_frame", "girth", "strip", "inspected"}  # these have columns
+_UNSAVED_KEYFRAMES = 256
+_NO_FEATURES = Features(np.empty((0, 2), np.float32), np.empty((0, 128), np.uint8), np.zeros((64, 64), np.uint8), 1.0)
 _OWN_NAMES = ("survey.json", "keyframes", "mosaic*.jpg", "cracks*.jpg")
 
 
@@ -38,6 +42,7 @@ class StoredSource:
     bookmark: Bookmark | None
     finished: bool
     problems: list[str]
+    setup: dict[str, Any]  # the models and settings that it was surveyed with
 
 
 def _packed(**arrays: Any) -> bytes:
@@ -54,6 +59,8 @@ class Store:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self._db = folder, connection
         self.survey_id: str = connection.execute("SELECT id FROM survey").fetchone()[0]
+        self._decoded = lru_cache(2)(lambda path, flags: cv2.imdecode(np.fromfile(path, np.uint8), flags))
+        self._unsaved_features: dict[int, Features] = {}
 
     @classmethod
     @contextmanager
@@ -78,8 +85,12 @@ class Store:
         """Use in a `with` block round the methods that write."""
         return self._db
 
+    def hold_still(self) -> None:
+        """From now on this reader sees one state of the survey, whatever an agent adds."""
+        self._db.execute("BEGIN")
+
     def sources(self) -> list[StoredSource]:
-        rows = self._db.execute("SELECT id, name, frame, timestamp, finished, problems FROM sources ORDER BY id")
+        rows = self._db.execute("SELECT id, name, frame, timestamp, finished, problems, setup FROM sources ORDER BY id")
         return [
             StoredSource(
                 source_id,
@@ -87,11 +98,12 @@ class Store:
                 None if frame is None else Bookmark(frame, timestamp),
                 bool(finished),
                 json.loads(problems),
+                json.loads(setup),
             )
-            for source_id, name, frame, timestamp, finished, problems in rows
+            for source_id, name, frame, timestamp, finished, problems, setup in rows
         ]
 
-    def enrol(self, source: Source) -> StoredSource:
+    def enrol(self, source: Source, setup: dict[str, Any]) -> StoredSource:
         """The source's record: the old one if its content is known, whatever its name is now."""
         with self._db:
             source_id = (
@@ -101,8 +113,8 @@ class Store:
             if source_id is None:
                 source_id = len(self.sources())
                 self._db.execute(
-                    "INSERT INTO sources (id, name, fingerprint) VALUES (?, ?, ?)",
-                    [source_id, _text(source.name), source.fingerprint],
+                    "INSERT INTO sources (id, name, fingerprint, setup) VALUES (?, ?, ?, ?)",
+                    [source_id, _text(source.name), source.fingerprint, json.dumps(setup)],
                 )
         return self.sources()[int(source_id)]
 
@@ -131,16 +143,20 @@ class Store:
         if not (path := self.picture_path(keyframe.id)).is_file() or not path.stat().st_size:
             return None
         flags = next((flag for factor, flag in _REDUCED.items() if factor * least_zoom <= 1), cv2.IMREAD_COLOR)
-        return cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        return self._decoded(path, flags)
 
-    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features) -> None:
+    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features, *, lean: bool) -> None:
+        """`lean` saves a full disk the features, which are most of the row. Only the latest can then be matched."""
+        if lean:
+            self._unsaved_features[keyframe.id] = features
+            self._unsaved_features.pop(keyframe.id - _UNSAVED_KEYFRAMES, None)
         facts = {key: value for key, value in asdict(keyframe).items() if key not in _NOT_FACTS}
         row = [
             keyframe.id,
             json.dumps(facts),
             np.packbits(keyframe.inspected).tobytes(),
             _packed(samples=samples),
-            _packed(**vars(features)),
+            None if lean else _packed(**vars(features)),
         ]
         self._db.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?)", row)
 
@@ -149,13 +165,13 @@ class Store:
         return samples
 
     def features(self, keyframe_id: int) -> Features:
-        arrays = self._unpacked("features", keyframe_id)
+        if (arrays := self._unpacked("features", keyframe_id)) is None:
+            return self._unsaved_features.get(keyframe_id, _NO_FEATURES)
         return Features(arrays["points"], arrays["descriptors"], arrays["thumbnail"], float(arrays["pixel_px"]))
 
     def _unpacked(self, column: str, keyframe_id: int) -> Any:
-        return np.load(
-            io.BytesIO(self._db.execute(f"SELECT {column} FROM keyframes WHERE id = ?", [keyframe_id]).fetchone()[0])
-        )
+        (packed,) = self._db.execute(f"SELECT {column} FROM keyframes WHERE id = ?", [keyframe_id]).fetchone()
+        return packed and np.load(io.BytesIO(packed))
 
     def save_map(self, surface: SurfaceMap, changes: MapChanges) -> None:
         for each in (surface.keyframes[keyframe_id] for keyframe_id in changes.placed):
@@ -175,10 +191,16 @@ class Store:
         self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", links)
         self._db.executemany("DELETE FROM keyframes WHERE id = ?", ([keyframe_id] for keyframe_id in changes.removed))
 
-    def surface_map(self) -> SurfaceMap:
+    def keyframe_ids(self) -> list[int]:
+        return [row[0] for row in self._db.execute("SELECT keyframe FROM poses ORDER BY keyframe")]
+
+    def keyframe(self, keyframe_id: int) -> Keyframe | None:
+        return next(iter(self._keyframes("WHERE id = ?", keyframe_id)), None)
+
+    def _keyframes(self, clause: str, *values: int) -> list[Keyframe]:
         keyframes = []
         rows_found = self._db.execute(
-            "SELECT facts, inspected, poses.* FROM keyframes JOIN poses ON keyframe = id ORDER BY id"
+            f"SELECT facts, inspected, poses.* FROM keyframes JOIN poses ON keyframe = id {clause}", values
         )
         for text, bits, keyframe_id, segment, pose, girth, strip_x, strip_half_width in rows_found:
             facts = json.loads(text)
@@ -196,11 +218,14 @@ class Store:
             keyframes.append(
                 Keyframe(keyframe_id, segment=segment, surface_from_frame=np.array(json.loads(pose)), **facts)
             )
+        return keyframes
+
+    def surface_map(self) -> SurfaceMap:
         links = []
         for older, newer, points, error_px, log_gain in self._db.execute("SELECT * FROM links ORDER BY rowid"):
             older_points, newer_points = np.array(json.loads(points))
             links.append(Link(older, newer, older_points, newer_points, error_px, log_gain))
-        return SurfaceMap(keyframes, links)
+        return SurfaceMap(self._keyframes("ORDER BY id"), links)
 
     def save_cracks(self, changes: CrackChanges, next_id: int) -> None:
         rows = (
@@ -216,14 +241,49 @@ class Store:
         rows = self._db.execute("SELECT crack, anchors FROM cracks ORDER BY id")
         return [Counted(Crack.from_json(json.loads(crack)), np.array(json.loads(anchors))) for crack, anchors in rows]
 
-    def next_crack_id(self) -> int:
-        return int(self._db.execute("SELECT next_crack FROM survey").fetchone()[0])
+    def crack(self, crack_id: int) -> Crack | None:
+        row = self._db.execute("SELECT crack FROM cracks WHERE id = ?", [crack_id]).fetchone()
+        return Crack.from_json(json.loads(row[0])) if row else None
 
-    def log(self, topic: str, payload: dict[str, Any]) -> None:
-        self._db.execute(
-            "INSERT INTO events (topic, payload) VALUES (?, ?)",
-            [topic, json.dumps(payload, separators=(",", ":"), allow_nan=False)],
+    def save_defects(self, changes: DefectChanges, next_id: int) -> None:
+        rows = (
+            (key, json.dumps(vars(each.defect)), json.dumps(each.sightings)) for key, each in changes.changed.items()
         )
+        self._db.executemany("REPLACE INTO defects VALUES (?, ?, ?)", rows)
+        self._db.executemany(
+            "DELETE FROM defects WHERE id = ?", ([key] for others in changes.merged.values() for key in others)
+        )
+        self._db.execute("UPDATE survey SET next_defect = ?", [next_id])
+
+    def defects(self) -> list[Sighted]:
+        rows = self._db.execute("SELECT defect, sightings FROM defects ORDER BY id")
+        return [
+            Sighted(Defect(**(fields := json.loads(defect)) | {"box": tuple(fields["box"])}), json.loads(seen))
+            for defect, seen in rows
+        ]
+
+    def next_ids(self) -> tuple[int, int]:
+        """Of cracks, and of defects."""
+        crack_id, defect_id = self._db.execute("SELECT next_crack, next_defect FROM survey").fetchone()
+        return crack_id, defect_id
+
+    def add_review(self, crack_id: int, review: str) -> None:
+        with self._db:
+            self._db.execute("INSERT INTO reviews (crack, review) VALUES (?, ?)", [crack_id, review])
+
+    def reviews(self) -> dict[int, str]:
+        """Each crack's latest. The earlier ones stay in the table."""
+        return dict(self._db.execute("SELECT crack, review FROM reviews ORDER BY id"))
+
+    def versions(self) -> tuple[int, int]:
+        """Numbers that grow when the findings change, and when the reviews do."""
+        query = """SELECT (SELECT coalesce(max(id), 0) FROM events) + (SELECT coalesce(max(id), 0) FROM keyframes),
+            (SELECT count(*) FROM reviews)"""
+        findings, reviews = self._db.execute(query).fetchone()
+        return findings, reviews
+
+    def log(self, topic: str, payload: str) -> None:
+        self._db.execute("INSERT INTO events (topic, payload) VALUES (?, ?)", [topic, payload])
 
     def events(self, topic: str) -> Iterator[dict[str, Any]]:
         return (

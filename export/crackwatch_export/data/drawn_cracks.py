@@ -15,7 +15,7 @@ def _visible_depth(rng: Generator, image: Array, width_px: float) -> float:
     """A darkening from barely visible on this texture to black. Invisible cracks would teach guessing."""
     green = np.ascontiguousarray(image[:, :, 1])
     texture = float(np.median(np.abs(green - cv2.blur(green, (9, 9)))[::4, ::4]) + 0.7) / (float(green.mean()) + 10)
-    faintest = min(max(0.04, 4.5 * texture / min(width_px, 4) ** 0.6) / min(width_px, 1), 0.7)
+    faintest = min(max(0.06, 4.5 * texture / min(width_px, 4) ** 0.6) / min(width_px, 1), 0.7)
     faintest = max(faintest, min(0.02 * width_px, 0.5))
     return log_uniform(rng, faintest, min(2 * faintest, 0.9) if rng.random() < 0.25 and width_px < 5 else 0.9)
 
@@ -59,7 +59,13 @@ def generated(rng: Generator, image: Array) -> Mask:
             * rng.uniform(0.1, 0.5)
         )
     shade(image, np.minimum(darkening, 0.93), 1 + rng.normal(0, 0.05, 3))
-    if rng.random() < 0.4:  # damp, rust or lime along the crack
+    if rng.random() < 0.2:  # a crust of lime, rust or dirt, in patches along the crack
+        reach = blurred(mask.astype(np.float32), width / 2 + log_uniform(rng, 3, 14))
+        reach *= 1 + 0.6 * smooth_field(rng, shape, 60, 60) + 0.25 * smooth_field(rng, shape, 6, 6)
+        crust = np.clip((reach / (float(reach.max()) + 1e-6) - 0.25) * rng.uniform(1.5, 6), 0, 1)
+        lime, tint = rng.random() < 0.4, (1.5, 1, 0.35) if rng.random() < 0.4 else (1.1, 1, 0.9)
+        shade(image, crust * (-rng.uniform(0.1, 0.5) if lime else rng.uniform(0.1, 0.55)), (1, 1, 1) if lime else tint)
+    elif rng.random() < 0.45:  # damp, rust or lime along the crack
         halo = blurred(mask.astype(np.float32), width / 2 + log_uniform(rng, 1.5, 12))
         halo *= fading * (rng.uniform(-1, 1) * min(0.08 + depth, 0.35) / (float(halo.max()) + 1e-6))
         shade(image, halo, (1.4, 1, 0.5) if rng.random() < 0.25 else (1, 1, 1))

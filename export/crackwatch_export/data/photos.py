@@ -1,18 +1,26 @@
-"""Reads the labelled photographs of a data folder."""
+"""Labelled photographs as training sees them, and the sets that the shipped models were trained on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Grey, Image, Mask
+from crackwatch.arrays import Array, Grey, Image, Mask
 from crackwatch.errors import CrackwatchError
 from crackwatch.simulate.wall import generate_wall
+from crackwatch_export.data.formats import Colour, files_in, read_labels
+from crackwatch_export.data.labels import Labels
 
 TILE_PX = 128
-_MDMCS_CRACK_BGR = (0, 0, 255)
+MAX_CLASSES = 16
+_MDMCS_COLOURS: dict[Colour, str] = {
+    (255, 0, 0): "crack",
+    (0, 255, 0): "rebar",
+    (0, 255, 255): "corrosion",
+    (128, 128, 128): "spalling",
+}
 
 Labeller = Callable[[Image], Grey]
 """Gives each pixel's crack probability, 0 to 255."""
@@ -23,35 +31,16 @@ class LabelledPhoto:
     image: Image
     crack: Grey  # 255 on a crack
     trust: Grey  # 255 where the label is sure, 0 where it is unknown
+    regions: Array | None = None  # uint16, a bit for each class; the crack's bit is for boxes without an outline
+
+    def layers(self) -> list[Array]:
+        return [self.image, self.crack, self.trust, *([] if self.regions is None else [self.regions])]
 
 
-def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Image:
-    image = cv2.imread(str(path), flags) if path.is_file() else None
-    if image is None:
-        raise CrackwatchError(f"{path} is missing or is not a picture")
-    return image
-
-
-def image_paths(folder: Path) -> list[Path]:
-    paths = sorted(path for path in folder.glob("*") if path.suffix.lower() in {".jpg", ".jpeg", ".png"})
-    if not paths:
+def _pictures(folder: Path) -> Iterator[Labels]:
+    if not (paths := files_in(folder)):
         raise CrackwatchError(f"no pictures in {folder}; docs/training.md gives the data folder's layout")
-    return paths
-
-
-def published_masks(folder: Path) -> Iterator[tuple[Path, Image, Mask]]:
-    """Each picture of `folder/images` with its mask as published: a PNG in `masks` or YOLO polygons in `labels`."""
-    for path in image_paths(folder / "images"):
-        image = read_image(path)
-        if (folder / "masks").is_dir():
-            mask = read_image(folder / "masks" / f"{path.stem}.png", cv2.IMREAD_GRAYSCALE)
-        else:
-            mask = np.zeros(image.shape[:2], np.uint8)
-            for line in (folder / "labels" / f"{path.stem}.txt").read_text("utf-8-sig").splitlines():
-                polygon = np.array(line.split()[1:], float).reshape(-1, 2) * mask.shape[::-1] - 0.5
-                if len(polygon):
-                    cv2.fillPoly(mask, [polygon.round().astype(np.int32)], (255,))
-        yield path, image, mask > 127
+    return map(Labels.of, paths)
 
 
 def disc(radius_px: int) -> Grey:
@@ -69,7 +58,7 @@ def tightened(image: Image, fat: Mask, background_trust: int) -> LabelledPhoto:
     dark = (darkness > 0.55 * peak) & (darkness > 0.25 * typical)
     crack = cv2.morphologyEx(dark.astype(np.uint8), cv2.MORPH_CLOSE, disc(2))
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(crack)
-    crack[stats[pieces, cv2.CC_STAT_AREA] < 15] = 0
+    crack[stats[:, cv2.CC_STAT_AREA][pieces.astype(int)] < 15] = 0
     trust = np.full(fat.shape, background_trust, np.uint8)
     trust[outline > 0] = 60
     trust[(fat | (cv2.dilate(crack, disc(1)) > 0))] = 0
@@ -95,29 +84,38 @@ def _is_straight(crack: Grey) -> bool:
 
 
 def close_ups(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
-    for _, image, mask in published_masks(root / "crack-seg" / "train"):
+    for labels in read_labels(root / "crack-seg" / "train"):
         # Faint cracks are often left unlabelled here, so the background counts for less.
-        photo = tightened(image, mask, background_trust=140)
+        photo = tightened(labels.image, labels.crack(), background_trust=140)
         if not _is_straight(photo.crack):  # those are mostly joints, and would teach formwork lines
             yield _doubting(photo, labeller)
 
 
 def drone_photos(root: Path) -> Iterator[LabelledPhoto]:
-    for _, image, mask in published_masks(root / "uav75" / "train"):
-        crack = mask.astype(np.uint8) * 255
-        yield LabelledPhoto(image, crack, 255 - (cv2.dilate(crack, disc(1)) - crack))
+    for labels in read_labels(root / "uav75" / "train"):
+        crack = labels.crack().astype(np.uint8) * 255
+        yield LabelledPhoto(labels.image, crack, 255 - (cv2.dilate(crack, disc(1)) - crack))
 
 
 def damaged_concrete(root: Path) -> Iterator[LabelledPhoto]:
-    for path in image_paths(root / "mdmcs" / "images"):
-        colours = read_image(root / "mdmcs" / "masks" / f"{path.stem}.png")
-        yield tightened(read_image(path), (colours == _MDMCS_CRACK_BGR).all(axis=2), background_trust=200)
+    for labels in read_labels(root / "mdmcs", _MDMCS_COLOURS):
+        yield tightened(labels.image, labels.crack(), background_trust=200)
+
+
+def own_photo(labels: Labels, classes: Sequence[str]) -> LabelledPhoto:
+    """A user's photo. Within a crack's bare box the segmenter learns nothing, since the line's place is unknown."""
+    photo, boxed = tightened(labels.image, labels.crack(), background_trust=255), labels.union(labels.bare_boxes)
+    photo.trust[boxed & (photo.crack == 0)] = 0
+    regions = boxed.astype(np.uint16)
+    for kind, name in enumerate(classes[1:], 1):
+        regions[labels.region(name)] |= 1 << kind
+    return LabelledPhoto(photo.image, photo.crack, photo.trust, regions if regions.any() else None)
 
 
 def walls(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
     """Sound tiles are negatives. Cracked tiles have no masks: they are model-labelled, or else unknown."""
-    for path in image_paths(root / "sdnet-walls" / "images"):
-        image = read_image(path)
+    for picture in _pictures(root / "sdnet-walls" / "images"):
+        path, image = picture.path, picture.image
         rows = (root / "sdnet-walls" / "tiles" / f"{path.stem}.txt").read_text("utf-8-sig").split()
         tiles = np.array([[digit == "1" for digit in row] for row in rows], np.uint8)
         cracked, beside = (grid.repeat(TILE_PX, 0).repeat(TILE_PX, 1) > 0 for grid in (tiles, cv2.dilate(tiles, None)))  # type: ignore[call-overload]
@@ -126,7 +124,7 @@ def walls(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
         if labeller:
             probability = labeller(image)
             _, pieces, stats, _ = cv2.connectedComponentsWithStats((probability > 90).astype(np.uint8))
-            sure = np.unique(pieces[(probability > 190) & cracked])
+            sure = np.unique(pieces[(probability > 190) & cracked]).astype(int)
             sure = sure[stats[sure, cv2.CC_STAT_AREA] > 100]
             crack[np.isin(pieces, sure) & beside] = 255
             trust[cracked] = 50
@@ -140,7 +138,7 @@ def _sound(image: Image) -> LabelledPhoto:
 
 
 def textures(root: Path) -> Iterator[LabelledPhoto]:
-    return (_sound(read_image(path)) for path in image_paths(root / "textures"))
+    return (_sound(picture.image) for picture in _pictures(root / "textures"))
 
 
 def generated_walls() -> Iterator[LabelledPhoto]:

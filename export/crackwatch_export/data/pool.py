@@ -40,7 +40,7 @@ class MiningPool:
         self._uses[self._drawn] += 1
 
     def _mirrored(self, sample: LabelledPhoto) -> LabelledPhoto:
-        layers = [sample.image, sample.crack, sample.trust]
+        layers = sample.layers()
         if self._rng.random() < 0.5:
             layers = [cv2.transpose(layer) for layer in layers]
         if (axis := int(self._rng.integers(-1, 3))) < 2:

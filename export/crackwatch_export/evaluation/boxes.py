@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from crackwatch.arrays import Array, Image, Mask
-from crackwatch.infer.networks import TILE_PX, Detector
-from crackwatch_export.networks.yolo_simam import crack_boxes  # first, since it takes Ultralytics offline
+from crackwatch.infer.engine import TILE_PX
+from crackwatch.infer.networks import Detector
+from crackwatch_export.networks.yolo import crack_boxes  # first, since it takes Ultralytics offline
 
 # isort: split
 from ultralytics.utils.metrics import ap_per_class, box_iou
@@ -29,9 +30,10 @@ class BoxScore:
 
     def _add_tile(self, tile: Image, true: Array) -> None:
         height, width = tile.shape[:2]
-        found = self._detector(
-            np.pad(tile, ((0, TILE_PX - height), (0, TILE_PX - width), (0, 0)), "edge"), _LEAST_SCORE
+        (found,) = self._detector(
+            [np.pad(tile, ((0, TILE_PX - height), (0, TILE_PX - width), (0, 0)), "edge")], _LEAST_SCORE
         )
+        found = found[np.isin(found[:, 5], self._detector.crack_classes)]
         overlaps = box_iou(torch.from_numpy(found[:, :4].clip(0, (width, height) * 2)), torch.from_numpy(true)).numpy()
         hits = np.zeros((len(found), len(_IOUS)), bool)
         for level, least in enumerate(_IOUS):

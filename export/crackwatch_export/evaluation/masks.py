@@ -65,12 +65,6 @@ class MaskScore:
                 self.found_by_width[name].append(bool(hit[owner == label].mean() >= 0.5))
 
     def figures(self) -> dict[str, Any]:
-        # Giving both classes equal weight is what drawing equally many patches of each would give, without the chance.
-        shares = self.histograms / np.maximum(self.histograms.sum(axis=1, keepdims=True), 1)
-        balanced = {}
-        for threshold in _THRESHOLDS:
-            false, true = shares[:, np.arange(256) > 255 * threshold].sum(axis=1)
-            balanced[f"{threshold:.1f}"] = {"accuracy": (true + 1 - false) / 2, "f1": 2 * true / (1 + true + false)}
         return {
             "centreline": {
                 "f1": self.centreline.f1,
@@ -82,8 +76,17 @@ class MaskScore:
             "cracks_found_by_label_width": {
                 name: f"{sum(found)} of {len(found)}" for name in _WIDTH_CLASSES if (found := self.found_by_width[name])
             },
-            "balanced_patches": balanced,
+            "balanced_patches": balanced_figures(self.histograms),
         }
+
+
+def balanced_figures(histograms: Array) -> dict[str, dict[str, float]]:
+    """Accuracy and F1 by threshold. Equal weight for both classes is what equally many patches of each would give."""
+    shares, figures = histograms / np.maximum(histograms.sum(axis=1, keepdims=True), 1), {}
+    for threshold in _THRESHOLDS:
+        false, true = shares[:, np.arange(256) > 255 * threshold].sum(axis=1).tolist()
+        figures[f"{threshold:g}"] = {"accuracy": (true + 1 - false) / 2, "f1": 2 * true / (1 + true + false)}
+    return figures
 
 
 def ridge_probability(image: Image) -> Grey:

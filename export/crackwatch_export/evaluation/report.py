@@ -2,7 +2,9 @@
 
 import json
 import logging
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,12 @@ import numpy as np
 from crackwatch.arrays import Image, Points
 from crackwatch.config import Settings
 from crackwatch.infer.inspector import Inspection
+from crackwatch.infer.networks import Detector
 from crackwatch.simulate.scoring import centreline, within
 from crackwatch.single_photos import CrackFinder
-from crackwatch_export.data.photos import disc, published_masks
+from crackwatch_export.data.formats import read_labels
+from crackwatch_export.data.labels import Labels
+from crackwatch_export.data.photos import disc
 from crackwatch_export.evaluation.boxes import BoxScore
 from crackwatch_export.evaluation.masks import TOLERANCE_PX, MaskScore, Truth, ridge_probability
 
@@ -52,16 +57,16 @@ def _sheet(cases: list[tuple[int, Image]]) -> Image:
     )
 
 
-def _score_segmenter(folder: Path, segmenter: str, settings: Settings, sheet: Path) -> dict[str, Any]:
+def _score_segmenter(photos: Iterable[Labels], segmenter: str, settings: Settings, sheet: Path) -> dict[str, Any]:
     settings = settings if segmenter == RIDGE else settings.model_copy(update={"segmenter": segmenter})
     finder = CrackFinder(settings)
     alone = CrackFinder(settings.model_copy(update={"cracks": settings.cracks.model_copy(update={"gate": 0})}))
     score, alone_length, lost_length = MaskScore(), 0, 0
     cases: list[tuple[int, Image]] = []
-    for path, image, mask in published_masks(folder):
-        truth = Truth.of(mask)
+    for labels in photos:
+        path, image, truth = labels.path, labels.image, Truth.of(labels.crack())
         if segmenter == RIDGE:
-            gated = whole = Inspection(np.empty(0), ridge_probability(image), np.empty((0, 5)))
+            gated = whole = Inspection(np.empty(0), ridge_probability(image), np.empty((0, 6)))
         else:
             gated, whole = finder.inspector.inspect(image), alone.inspector.inspect(image)
         line = score.add(finder.judge(image, gated), whole.probability, truth)
@@ -78,25 +83,31 @@ def _score_segmenter(folder: Path, segmenter: str, settings: Settings, sheet: Pa
     return score.figures() | {"length_lost_to_gate": lost_length / max(alone_length, 1)}
 
 
-def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: Path) -> dict[str, Any]:
-    out.mkdir(parents=True, exist_ok=True)
-    report: dict[str, Any] = {}
-    for folder in sets:
-        name = "-".join(folder.resolve().parts[-2:])
-        boxes = BoxScore(CrackFinder(settings).inspector.detector)
-        for _, image, mask in published_masks(folder):
-            boxes.add(image, mask)
-        report[name] = {"detector": boxes.figures(), "segmenters": {}}
-        _log.info("%s: detector %s", name, ", ".join(f"{key} {value:.3f}" for key, value in boxes.figures().items()))
-        for segmenter in segmenters:
-            figures = _score_segmenter(folder, segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg")
-            report[name]["segmenters"][segmenter] = figures
-            _log.info(
-                "%s: %s centreline F1 %.3f (precision %.3f, recall %.3f), pixel F1 %.3f, "
-                "best balanced-patch F1 %.4f, %.2f false cracks/Mpx, gate loses %.1f%%",
-                name, segmenter, *figures["centreline"].values(), figures["pixel_f1"],
-                max(each["f1"] for each in figures["balanced_patches"].values()),
-                figures["false_cracks_per_mpx"], 100 * figures["length_lost_to_gate"],
-            )  # fmt: skip
-    (out / "figures.json").write_text(json.dumps({"format": 1, "sets": report}, indent=1), "utf-8")
+def score_set(
+    name: str, photos: Callable[[], Iterable[Labels]], segmenters: list[str], settings: Settings, out: Path
+) -> dict[str, Any]:
+    boxes = BoxScore(Detector(settings.detector, settings.backend))
+    for labels in photos():
+        boxes.add(labels.image, labels.crack() | labels.union(labels.bare_boxes))
+    report: dict[str, Any] = {"detector": boxes.figures(), "segmenters": {}}
+    _log.info("%s: detector %s", name, ", ".join(f"{key} {value:.3f}" for key, value in report["detector"].items()))
+    for segmenter in segmenters:
+        figures = _score_segmenter(photos(), segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg")
+        report["segmenters"][segmenter] = figures
+        _log.info(
+            "%s: %s centreline F1 %.3f (precision %.3f, recall %.3f), pixel F1 %.3f, "
+            "best balanced-patch F1 %.4f, %.2f false cracks/Mpx, gate loses %.1f%%",
+            name, Path(segmenter).stem, *figures["centreline"].values(), figures["pixel_f1"],
+            max(each["f1"] for each in figures["balanced_patches"].values()),
+            figures["false_cracks_per_mpx"], 100 * figures["length_lost_to_gate"],
+        )  # fmt: skip
     return report
+
+
+def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    names = {"-".join(folder.resolve().parts[-2:]): folder for folder in sets}
+    report = {
+        name: score_set(name, partial(read_labels, folder), segmenters, settings, out) for name, folder in names.items()
+    }
+    (out / "figures.json").write_text(json.dumps({"format": 1, "sets": report}, indent=1), "utf-8")

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test test-jetpack bench
+
+demo: .venv/.agent
+	$(BIN)/crackwatch demo
+
+test: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n 2 --dist worksteal
+
+# The agent's own tests on JetPack 6's Python, NumPy and OpenCV.
+test-jetpack: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.10 .venv-jetpack
+	$(BIN)/uv pip install --quiet --python .venv-jetpack -e ".[test,mavlink]" "numpy<2" "opencv-python-headless==4.8.*"
+	.venv-jetpack/bin/pytest -n 2 --dist worksteal --ignore tests/training -m "not install and not lengthy"
+
+bench: .venv/.development
+	$(BIN)/python benchmarks/speed.py
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.agent: pyproject.toml | $(BIN)/uv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.development: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e ".[train,test,lint,mavlink]" --constraint constraints.txt
+	touch $@

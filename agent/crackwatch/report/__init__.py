@@ -1,0 +1,1 @@
+"""What an engineer hands in: the report, drawings, tables, labels, and the comparison of two surveys."""

@@ -1,0 +1,75 @@
+"""An expert's reviews. They are stored beside what the models said, and never replace it."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from crackwatch.clock import utc_now
+from crackwatch.config import GradingSettings, Orientation
+from crackwatch.cracks.crack import Crack
+from crackwatch.cracks.grading import condition_state, spacings_mm
+from crackwatch.stitch.surface_map import SurfaceMap
+from crackwatch.survey.store import Store
+
+_GROWN = 1.25  # a verdict does not cover a crack that later flights have made this much longer
+
+
+class Review(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    verdict: Literal["accepted", "rejected"] | None = None
+    orientation: Orientation | None = None
+    gauge_mm: Annotated[float, Field(gt=0, le=500)] | None = None
+    note: Annotated[str, Field(max_length=2000)] = ""
+    time: str | None = None
+    length_px: float | None = None  # of the crack when it was reviewed
+
+
+def save_review(store: Store, crack: Crack, review: Review) -> None:
+    store.add_review(
+        crack.id, review.model_copy(update={"time": utc_now(), "length_px": crack.length_px}).model_dump_json()
+    )
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    found: Crack  # as the models said
+    review: Review
+    crack: Crack  # with the review's corrections
+
+    @property
+    def rejected(self) -> bool:
+        return self.review.verdict == "rejected"
+
+
+def grading_of(store: Store) -> GradingSettings:
+    """As the survey's latest source was graded."""
+    return GradingSettings(**next((source.setup["grading"] for source in reversed(store.sources())), {}))
+
+
+def reviewed_cracks(store: Store) -> list[Reviewed]:
+    reviews, grading, result = store.reviews(), grading_of(store), []
+    for found in (each.crack for each in store.cracks()):
+        review = Review.model_validate_json(reviews.get(found.id, "{}"))
+        if review.length_px and found.length_px > _GROWN * review.length_px:
+            review = review.model_copy(update={"verdict": None})
+        crack = replace(found, orientation=review.orientation or found.orientation)
+        if review.gauge_mm:
+            crack = replace(crack, width_mm=review.gauge_mm, width_is_upper_bound=False, width_uncertainty_mm=None)
+        result.append(Reviewed(found, review, replace(crack, condition_state=condition_state(crack, grading))))
+    return result
+
+
+def standing_cracks(store: Store, surface: SurfaceMap) -> list[Reviewed]:
+    """Those not rejected, graded again: a rejected neighbour no longer counts towards a crack's spacing."""
+    grading, cracks = grading_of(store), {each.crack.id: each for each in reviewed_cracks(store) if not each.rejected}
+    for segment in surface.segments:
+        members = [each.crack for each in cracks.values() if each.crack.segment == segment]
+        if members and (scale := surface.scale(segment)):
+            for crack, spacing_mm in zip(members, spacings_mm(members, scale[0], grading), strict=True):
+                spaced = replace(crack, spacing_mm=spacing_mm)
+                cracks[crack.id] = replace(
+                    cracks[crack.id], crack=replace(spaced, condition_state=condition_state(spaced, grading))
+                )
+    return list(cracks.values())

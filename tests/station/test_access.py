@@ -1,0 +1,77 @@
+"""Without credentials, no other machine or web site reads a survey or sends a command."""
+
+import http.client
+import json
+import shutil
+import socket
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import command, events, inbox, read_survey
+
+from crackwatch import CrackwatchError
+from crackwatch.station.live_survey import LiveSurvey, ToldCrack
+from crackwatch.station.server import station
+
+JSON = {"Content-Type": "application/json"}
+
+
+def ask(ground, path, body=None, **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", ground.port)
+    connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
+    return connection.getresponse()
+
+
+def test_by_default_only_this_computers_own_page_gets_in(surveyed, tmp_path):
+    with station(tmp_path, folder=shutil.copytree(surveyed, tmp_path / "out")) as ground:
+        verdict = {"verdict": "rejected"}
+        assert ask(ground, "/api/state", Host="rebound.example").status == 403
+        assert ask(ground, "/api/review/1", verdict, Origin="http://other.example", **JSON).status == 403
+        assert ask(ground, "/api/review/1", verdict, **{"Content-Type": "text/plain"}).status == 415
+        assert ask(ground, "/api/review/1", {"gauge_mm": "wide"}, **JSON).status == 400
+        assert ask(ground, "/api/review/999", verdict, **JSON).status == 409
+        assert json.load(ask(ground, "/api/state"))["folder"]["unreviewed"] == 4
+        assert ask(ground, "/api/photo/1").headers["Cross-Origin-Resource-Policy"] == "same-origin"
+    with station(tmp_path) as ground:
+        for port in (ground.port, ground.broker.port):
+            with socket.socket() as probe:
+                assert probe.connect_ex(("127.0.0.2", port)) != 0  # it would answer if bound to every address
+
+
+def test_in_the_field_page_and_broker_need_their_credentials(surveyed, tmp_path):
+    with station(tmp_path, field=True) as ground:
+        for path, body in (
+            ("/", None),
+            ("/api/state", None),
+            ("/?key=guess", None),
+            ("/api/command?device=d", {"command": "pause"}),
+        ):
+            assert ask(ground, path, body, **JSON).status == 403
+        cookie = ask(ground, f"/?key={ground.key}").headers["Set-Cookie"].split(";")[0]
+        for login in ("", "crackwatch:guess@"):
+            with pytest.raises(CrackwatchError, match="the broker"), inbox(f"mqtt://{login}{ground.broker}"):
+                pass
+        url = f"mqtt://crackwatch:{ground.broker.password}@{ground.broker}"
+        assert f"mqtt: {url.split('@')[0]}@" in ground.instructions()
+        assert command("publish", shutil.copytree(surveyed, tmp_path / "out"), "--mqtt", url).returncode == 0
+        (device,) = json.load(ask(ground, "/api/state", Cookie=cookie))["devices"]
+        assert sum(device["surveys"][0]["counts"].values()) == 4
+    with station(tmp_path, field=True) as again:
+        assert (again.key, again.broker.password) == (ground.key, ground.broker.password)
+    assert (tmp_path / "page-key").stat().st_mode & 0o077 == 0
+
+
+@given(st.data())
+def test_events_in_any_order_with_repeats_give_the_survey(surveyed, data):
+    told, survey = events(surveyed, "cracks"), LiveSurvey("d", "s")
+    gone = told[-1] | {"seq": len(told) + 1, "event": "retracted"}
+    for event in data.draw(st.permutations([*told, gone, *told[::3]])):
+        survey.take("cracks", ToldCrack.model_validate(event))
+    shown = {crack["id"]: crack["length_px"] for crack in survey.changes(0)["cracks"]}
+    expected = {
+        crack["id"]: crack["length_px"]
+        for crack in read_survey(surveyed)["cracks"]
+        if crack["id"] != gone["crack"]["id"]
+    }
+    assert shown == pytest.approx(expected, rel=0.021) and not list(survey.missing())
