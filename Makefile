@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python
 
+# Without cached bytecode, each start takes a second longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-jetpack bench
 
 demo: .venv/.agent

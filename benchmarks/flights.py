@@ -8,24 +8,24 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from measuring import film
 
 import crackwatch
 from crackwatch.arrays import Image
 from crackwatch.capture.photos import find_photos
 from crackwatch.geometry import resampled
 from crackwatch.simulate import scoring
-from crackwatch.simulate.flight import Camera, flight_over, hover, lanes, poses, views, write_video
+from crackwatch.simulate.flight import Camera, flight_over, hover, lanes, poses, views
 from crackwatch.simulate.pier import pier_views
 from crackwatch.simulate.wall import generate_wall
 
 
 class Flights:
-    def __init__(self, videos: Path, seeds: list[int]) -> None:
-        self._videos, self._seeds = videos, seeds
+    def __init__(self, seeds: list[int]) -> None:
+        self._seeds = seeds
 
     def _survey(self, name: str, pictures: Iterable[Image], **settings: float | None) -> scoring.Survey:
-        if not (video := self._videos / f"{name}.mp4").exists():
-            write_video(video, pictures)
+        video = film(name, lambda: pictures)
         with tempfile.TemporaryDirectory() as out:
             crackwatch.run(video, out, crackwatch.load_settings(None, **settings))
             return dict(json.loads(Path(out, "survey.json").read_text()))
@@ -109,12 +109,10 @@ def main() -> None:
     scenarios = [name for name in vars(Flights) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=", ".join(scenarios))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103])
-    parser.add_argument("--videos", type=Path, default=Path("runs/flights"), help="keeps the films for the next run")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102])
     arguments = parser.parse_args()
-    arguments.videos.mkdir(parents=True, exist_ok=True)
     for scenario in arguments.scenarios or scenarios:
-        getattr(Flights(arguments.videos, arguments.seeds), scenario)()
+        getattr(Flights(arguments.seeds), scenario)()
 
 
 if __name__ == "__main__":

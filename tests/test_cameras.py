@@ -108,7 +108,7 @@ def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need,
     )
     stop = threading.Event()
     frames = source.frames(None, stop.is_set)
-    assert next(frames).colour().shape == (240, 322, 3)
+    assert next(frames).colour().shape == (240, 320, 3)
     (pid,) = subprocess.check_output(["pgrep", "-P", str(os.getpid()), "-f", "name=stalling"]).split()
     os.kill(int(pid), signal.SIGSTOP)
     assert len(list(itertools.islice(frames, 30))) == 30

@@ -103,6 +103,12 @@ def test_the_fp16_models_agree_and_nothing_in_them_overflows(name):
     np.testing.assert_allclose(output[scores], expected[scores], atol=0.03)
 
 
+def test_doc_cracknet_reaches_tensorrt_without_the_dilated_pools_that_it_refuses(double):
+    gpu = double()
+    assert load_engine(SHIPPED / "doc-cracknet.onnx", "tensorrt").backend == "tensorrt-fp16"
+    assert [node.op_type for node in gpu.state.model.graph.node].count("MaxPool") == 1
+
+
 def test_simam_stays_in_fp32(double):
     means = {node.name for node in onnx.load(DETECTOR).graph.node if node.op_type == "ReduceMean"}
     assert len(means) >= 8 and means <= fragile_nodes(onnx.load(DETECTOR))

@@ -65,8 +65,8 @@ def test_a_broker_that_stops_answering(long_flight, mosquitto, tmp_path):
             eventually(lambda: heard.on("cracks"))
             radio.silent = True
             eventually(lambda: len(radio.sockets) > 2)  # it has given that connection up
+            eventually(lambda: len(stored(tmp_path / "out", "cracks")) > len(heard.on("cracks")))
             radio.silent = False
-            assert len(stored(tmp_path / "out", "cracks")) > len(heard.on("cracks"))
             agent.result()
         if heard.states[-1] != "stopped":  # the flight ended before the link was back
             assert command("run", long_flight.video, "--out", tmp_path / "out", "--mqtt", radio.url).returncode == 0

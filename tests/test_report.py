@@ -73,7 +73,11 @@ def test_a_mosaic_too_large_for_one_file_comes_in_sheets_that_fit_together(repor
 
 def test_positions_give_geojson(flight, tmp_path):
     shutil.copy(flight.video, tmp_path / "a.mp4")
-    (tmp_path / "a.SRT").write_text("1\n00:00:00,000 --> 00:01:00,000\n[latitude: 45.5] [longitude: 9.25]\n")
+    (tmp_path / "a.SRT").write_text(
+        "".join(
+            f"{n + 1}\n00:00:0{n},000 --> 00:00:0{n + 1},000\n[latitude: 45.5] [longitude: 9.25]\n\n" for n in range(9)
+        )
+    )
     survey_of(tmp_path / "a.mp4", tmp_path / "out")
     out = crackwatch.write_report(tmp_path / "out")
     assert [

@@ -37,7 +37,7 @@ class Feed:
         self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
         self._stop, self._with_telemetry = stop, with_telemetry
         # A full queue holds the reader back: a file waits, a live source drops frames.
-        self._queue: queue.Queue[Item] = queue.Queue(1 if source.stills else 2)
+        self._queue: queue.Queue[Item] = queue.Queue(1 if source.stills else 2 if source.live else 6)
         self._watch = PictureWatch(live=source.live)
         self._abandoned = False
         self._error: Exception | None = None

@@ -29,6 +29,8 @@ from crackwatch.errors import CrackwatchError
 _log = logging.getLogger(__name__)
 _TIMEOUTS_S = (5.0, 2.0)  # to open, to read
 _LAUNCH_S = 15.0  # a CSI camera takes seconds to give its first frame
+# GStreamer pads rows to whole words, which Y4M cannot state, so an odd width is stretched by up to 4 px.
+_PLAIN_FRAMES = "! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,32768,8],height=[2,32768,2]"
 _RETRY_S = 0.5
 _HELD_FRAMES = 6  # rides out a scheduling hiccup; older frames are dropped
 
@@ -139,7 +141,7 @@ def _launched(words: list[str]) -> Iterator[InputContainer]:
     # A channel of its own, since camera plug-ins write to standard output. A socket, so that a read can time out.
     reading, writing = socket.socketpair()
     reading.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 100_000))
-    sink = f"! videoconvert ! video/x-raw,format=I420 ! y4menc ! fdsink sync=false fd={writing.fileno()}".split()
+    sink = f"{_PLAIN_FRAMES} ! y4menc ! fdsink sync=false fd={writing.fileno()}".split()
     with tempfile.TemporaryFile("w+") as messages, reading:
         with writing:
             process = subprocess.Popen(

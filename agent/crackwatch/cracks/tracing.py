@@ -31,7 +31,7 @@ _PINHOLE_PX = 150
 
 
 def crack_mask(probability: Grey, threshold: float) -> Mask:
-    return np.asarray(probability > 255 * threshold)
+    return np.asarray(probability > int(255 * threshold))
 
 
 def _pieces(mask: Mask) -> Iterator[tuple[Points, Grey]]:

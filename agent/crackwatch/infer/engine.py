@@ -12,7 +12,7 @@ from crackwatch.errors import CrackwatchError
 
 SHIPPED = Path(__file__).parent.parent / "models"
 TILE_PX = 576
-GPU_BATCH = 8  # the tiles of one 1080p frame
+GPU_BATCH = 4  # DOC-CrackNet needs some 300 MB for each tile
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Decides which parts of a network may run in FP16, and writes that into its ONNX graph."""
 
 import onnx
-from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnx import TensorProto, helper, numpy_helper
 from scipy.cluster.hierarchy import DisjointSet
 
+_HALVED = {"Conv", "Relu", "Sigmoid", "Mul", "Add", "Concat", "Split", "MaxPool", "Resize", "Slice", "Max"}
 _FRAGILE = {"ReduceMean", "Softmax", "Div"}
 
 
@@ -25,7 +26,47 @@ def fragile_nodes(model: onnx.ModelProto) -> set[str]:
 
 
 def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
-    converted: onnx.ModelProto = convert_float_to_float16(
-        model, keep_io_types=True, node_block_list=list(fragile_nodes(model)), force_fp16_initializers=False
+    """Casts only where precision changes. ONNX Runtime's converter also rounds between nodes that it leaves in FP32."""
+    kept, model = fragile_nodes(model), onnx.shape_inference.infer_shapes(model)
+    graph, nodes = model.graph, list[onnx.NodeProto]()
+    weights = {each.name: each for each in graph.initializer if each.data_type == TensorProto.FLOAT}
+    floats = {
+        *weights,
+        *(
+            each.name
+            for each in (*graph.value_info, *graph.input)
+            if each.type.tensor_type.elem_type == TensorProto.FLOAT
+        ),
+    }
+    forms: dict[str, dict[bool, str]] = {
+        name: {False: name} for name in floats
+    }  # each tensor's name in FP32 and, by True, in FP16
+
+    def form(name: str, half: bool) -> str:
+        if half not in forms[name]:
+            forms[name][half] = other = f"{name}/fp{16 if half else 32}"
+            if name in weights:
+                graph.initializer.append(
+                    numpy_helper.from_array(numpy_helper.to_array(weights[name]).astype("float16"), other)
+                )
+            else:
+                nodes.append(
+                    helper.make_node(
+                        "Cast", [name], [other], other, to=TensorProto.FLOAT16 if half else TensorProto.FLOAT
+                    )
+                )
+        return forms[name][half]
+
+    for node in graph.node:
+        half = node.op_type in _HALVED and node.name not in kept and node.output[0] in floats
+        for index, name in enumerate(node.input):
+            if name in floats:
+                node.input[index] = form(name, half and (index == 0 or node.op_type != "Resize"))  # its scales stay
+        nodes.append(node)
+        forms |= {name: {True: name} for name in node.output if half}
+    used = {name for node in nodes for name in node.input}
+    halved = helper.make_graph(
+        nodes, graph.name, graph.input, graph.output, [each for each in graph.initializer if each.name in used]
     )
-    return converted
+    model.graph.CopyFrom(halved)
+    return model

@@ -1,15 +1,18 @@
 """The ONNX Runtime back end."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
+import numpy as np
 import onnxruntime
 
 from crackwatch.arrays import Array
 from crackwatch.errors import CrackwatchError
 from crackwatch.infer.engine import GPU_BATCH, TensorSpec
 
+_CPU_BATCH = 8
 _DTYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32", "tensor(float16)": "float16"}
 
 
@@ -25,9 +28,9 @@ class OnnxRuntimeEngine:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults arrive as exceptions
-        options.intra_op_num_threads = cv2.getNumThreads()
-        # Idle threads that spin would take the cores from the video decoder.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A core for each tile: threads that share a tile wait for each other whenever the decoder takes a core.
+        options.intra_op_num_threads, cores = 1, 1 if cuda else min(cv2.getNumThreads(), _CPU_BATCH)
+        self._pool = ThreadPoolExecutor(cores, "network")
         self._name = path.name
         try:
             self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
@@ -45,11 +48,15 @@ class OnnxRuntimeEngine:
         self.input = TensorSpec(
             tuple(side if isinstance(side, int) else None for side in inputs[0].shape), _DTYPES[inputs[0].type]
         )
-        # On a CPU, one tile at a time stays in the cache and is faster.
-        self.max_batch = self.input.shape[0] or (GPU_BATCH if cuda else 1)
+        self._whole = self.input.shape[0] or (GPU_BATCH if cuda else 1)
+        self.max_batch = self._whole if cuda or self._whole > 1 else _CPU_BATCH
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, batch: Array) -> Array:
+        parts = [batch[first : first + self._whole] for first in range(0, len(batch), self._whole)]
+        return np.concatenate(list(self._pool.map(self._run, parts)))
+
+    def _run(self, batch: Array) -> Array:
         try:
             output: Array = self._session.run([self._output_name], {self._input_name: batch})[0]
         except Exception as error:

@@ -75,7 +75,7 @@ class PictureQueue:
 
     def _thumbnail(self, crack_id: int) -> tuple[str, Message] | None:
         crack = self._store.crack(crack_id)
-        if not crack or (photo := crack_photo(self._store, crack, _THUMBNAIL_SIZE)) is None:
+        if not crack or (photo := crack_photo(self._store, crack, _THUMBNAIL_SIZE, outlined=False)) is None:
             return None
         return "thumbnails", Thumbnail(survey=self._store.survey_id, crack_id=crack_id, jpeg=_small_jpeg(photo))
 

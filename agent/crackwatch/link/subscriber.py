@@ -1,15 +1,17 @@
 """Listens to crackwatch devices."""
 
-import json
 import queue
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
+from pydantic import TypeAdapter
 
 from crackwatch.errors import CrackwatchError
 from crackwatch.link.client import Broker, Connection, Listener
+
+_PAYLOAD = TypeAdapter(dict[str, Any])
 
 
 @contextmanager
@@ -28,8 +30,8 @@ def subscribed(broker: Broker, receive: Callable[[str, dict[str, Any]], None]) -
     """Calls `receive` with each message's last topic level and payload, on another thread."""
 
     def on_message(received: MQTTMessage) -> None:
-        with suppress(json.JSONDecodeError, UnicodeDecodeError):  # not ours; raising would end paho's thread
-            receive(received.topic.rsplit("/", 1)[1], json.loads(received.payload))
+        with suppress(ValueError):  # not ours; raising would end paho's thread
+            receive(received.topic.rsplit("/", 1)[1], _PAYLOAD.validate_json(received.payload))
 
     with connected(broker, Listener(message=on_message), ["crackwatch/+/+"]) as client:
         yield client

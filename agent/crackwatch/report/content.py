@@ -126,7 +126,7 @@ def _chart(survey: ReviewedSurvey) -> list[dict[str, Any]]:
     counts, bars = Counter(each.crack.orientation for each in survey.standing), []
     for orientation in ORIENTATIONS:
         lengths = [each.crack.length_mm or np.nan for each in survey.standing if each.crack.orientation == orientation]
-        total = f", {sum(lengths) / 1000:.2f} m in all" if lengths and np.isfinite(lengths).all() else ""
+        total = f" ({sum(lengths) / 1000:.2f} m long in all)" if lengths and np.isfinite(lengths).all() else ""
         share = counts[orientation] / max(counts.values(), default=1)
         bars.append(
             {
@@ -191,7 +191,7 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
             ),
             (
                 "Rejected in review",
-                rejected and f"{len(rejected)}, left out of this report (numbers {', '.join(map(str, rejected))})",
+                rejected and f"{len(rejected)}, left out of this report (#{', #'.join(map(str, rejected))})",
             ),
         ),
         "caveats": _caveats(survey),

@@ -23,7 +23,7 @@ from crackwatch.station.server import station
 
 _DEMO_SEED = 7
 _LAST_LOOK_S = 2  # for the page to fetch the finished mosaic
-_DEMO_MM_PER_PX = 0.3
+_DEMO_MM_PER_PX = 0.4
 
 
 def _film(wall: Wall, video: Path, camera: Camera, seed: int, speed_px: float) -> dict[str, Any]:

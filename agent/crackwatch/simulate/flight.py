@@ -104,9 +104,9 @@ def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: in
         yield cv2.addWeighted(view, exposure[index], noise[y : y + height, x : x + width], 1, -128)
 
 
-def write_video(path: Path, pictures: Iterable[Image]) -> None:
+def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS) -> None:
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": "superfast"})
+        stream = container.add_stream("libx264", fps, {"crf": "21", "preset": "superfast"})
         stream.thread_type = "AUTO"
         for index, picture in enumerate(pictures):
             if not index:

@@ -94,7 +94,7 @@ class FolderSurvey(ShownSurvey):
         return self._mosaics.get(segment)
 
     def thumbnail(self, crack_id: int) -> bytes | None:
-        return self.photo(crack_id, outlined=True, size=_THUMBNAIL_SIZE)
+        return self.photo(crack_id, outlined=False, size=_THUMBNAIL_SIZE)
 
     def photo(self, crack_id: int, *, outlined: bool, size: Size = _PHOTO_SIZE) -> bytes | None:
         with Store.open(self.folder) as store:

@@ -46,14 +46,15 @@ def _inspected_quality(keyframe: Keyframe, points: Points) -> Array:
     seen = np.flatnonzero(inside(points, keyframe.size))
     column, row = ((points[seen] + 0.5) // CELL_PX).astype(int).T
     seen = seen[keyframe.inspected[row, column]]
-    quality[seen] = view_quality(keyframe, points[seen])
+    if len(seen):
+        quality[seen] = view_quality(keyframe, points[seen])
     return quality
 
 
 def _best_elsewhere(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
     best = np.zeros(len(points))
-    for other in surface.overlapping(keyframe):
-        if other.inspected.any():
+    for other in surface.near(keyframe.segment, bounds(project(keyframe.surface_from_frame, points))):
+        if other is not keyframe and other.inspected.any():
             # Of two equal views the older wins.
             bias = 1 + 1e-6 if other.id < keyframe.id else 1 - 1e-6
             best = np.maximum(best, bias * _inspected_quality(other, project(other.from_frame_of(keyframe), points)))
@@ -71,7 +72,10 @@ def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe, *, last_look: bool
 
 def best_view_of(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
     """Which of these points of a keyframe no other inspected better. Each place has one such keyframe."""
-    return np.asarray(_inspected_quality(keyframe, points) > _best_elsewhere(surface, keyframe, points))
+    quality = _inspected_quality(keyframe, points)
+    if (best := quality > 0).any():
+        best[best] = quality[best] > _best_elsewhere(surface, keyframe, points[best])
+    return np.asarray(best)
 
 
 class Footprint:
@@ -103,7 +107,7 @@ class Footprint:
         walled = np.bincount(labels[cv2.dilate(self._seen, np.ones((3, 3), np.uint8)) > 0], minlength=count)
         real = (stats[:, cv2.CC_STAT_AREA] >= 12) & (walled > 3 * open_air)
         real[0] = False
-        rings, _ = cv2.findContours(
-            real[labels.astype(int)].astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-        )
+        # Seen ground is drawn generously, so a gap is a cell larger than it looks here.
+        unseen = cv2.dilate(real[labels.astype(int)].astype(np.uint8), np.ones((3, 3), np.uint8))
+        rings, _ = cv2.findContours(unseen, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         return [ring.reshape(-1, 2) * self._cell + self._origin for ring in rings]

@@ -60,7 +60,7 @@ def _describe(level: Grey, count: int) -> tuple[Points, Array]:
 
 def find_features(grey: Grey, *, thorough: bool) -> Features:
     """Photos need `thorough`: they overlap little, differ in distance and have no tracked motion."""
-    pixels, count, levels = (1.2e6, 2400, 5) if thorough else (2.6e5, 600, 3)
+    pixels, count, levels = (1.2e6, 2400, 5) if thorough else (2.6e5, 420, 3)
     pyramid = [_shrunk(grey, pixels)]
     for _ in range(levels - 1):
         pyramid.append(_shrunk(pyramid[-1], pyramid[-1].size / 2))

@@ -90,7 +90,7 @@ def render(
     keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas, read: PictureReader, background: int = 24
 ) -> Image:
     owners, gains = _owners(keyframes, canvas), _gains(keyframes, links)
-    mosaic = np.full((*canvas.size[::-1], 3), background, np.uint8)
+    (mosaic := np.empty((*canvas.size[::-1], 3), np.uint8)).fill(background)
 
     def warped(index: int) -> tuple[tuple[slice, slice], Image, Array] | None:
         keyframe = keyframes[index]
@@ -126,10 +126,14 @@ def render(
 
     painted = np.zeros(mosaic.shape[:2], np.uint8)
     for window, patch, share in _in_order(warped, len(keyframes)):
-        share = cv2.max(share, cv2.compare(share, np.zeros_like(share), cv2.CMP_GT) & ~painted[window])
-        weight = share.astype(np.float32)
-        mosaic[window] = cv2.blendLinear(patch, mosaic[window], weight, 255 - weight)
-        painted[window] |= cv2.compare(share, np.zeros_like(share), cv2.CMP_GT)
+        shown = cv2.compare(share, np.zeros_like(share), cv2.CMP_GT)
+        share = cv2.max(share, shown & ~painted[window])
+        cv2.copyTo(patch, cv2.inRange(share, np.array(255), np.array(255)), mosaic[window])
+        if (seam := cv2.findNonZero(cv2.inRange(share, np.array(1), np.array(254)))) is not None:
+            x, y = seam.reshape(-1, 2).T.astype(int)
+            weight = share[y, x, None].astype(np.uint16)
+            mosaic[window][y, x] = (patch[y, x] * weight + mosaic[window][y, x] * (255 - weight) + 127) // 255
+        painted[window] |= shown
     return mosaic
 
 

@@ -12,7 +12,7 @@ from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.sharpness import Clarity
 from crackwatch.stitch.tracking import Tracker
 
-_STEP_PX = 450  # with the last keyframe's provisional border, this fills one column of tiles
+_STEP_PX = 490  # with the last keyframe's provisional border, this fills one column of tiles
 _STEP_SHARE = 0.35  # of the frame's side, where that is less
 _CHOICE_FROM = 0.7  # of a step
 _WORTH_A_LOOK = 0.04  # of a step
@@ -56,20 +56,34 @@ class KeyframeSelector:
     def __init__(self, *, live: bool) -> None:
         self._live = live
         self._tracker = Tracker()
+        self._waiting: list[tuple[Frame, Clarity]] = []
         self._keyframe: View | None = None
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
         self._farthest: View | None = None
 
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
-        motion = self._tracker.step(frame.grey)
+        """Only the sharpest of each few frames is tracked; the slower the camera, the more may pass."""
+        self._waiting.append((frame, clarity))
+        if len(self._waiting) >= self._tracker.stride:
+            yield from self._track(*max(self._waiting, key=lambda pair: pair[1].sharpness))
+
+    def finish(self) -> Iterator[View]:
+        """The view of whatever came into sight since the last keyframe."""
+        if self._waiting:
+            yield from self._track(*self._waiting[-1])
+        yield from self._last_look()
+
+    def _track(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
+        self._waiting = []
+        motion = self._tracker.step(frame.grey, max(frame.index - self._latest.frame.index, 1) if self._latest else 1)
         view = View(frame, clarity, strip=self._tracker.curvature.strip)
         if self._latest is None or self._keyframe is None:
             self._latest = view
             yield self._choose(view)
             return
         if motion is None:
-            yield from self.finish()
+            yield from self._last_look()
             self._farthest = None
         elif self._latest.keyframe_from_frame is None and self._since_keyframe_s(self._latest) >= self._regain_wait_s():
             yield self._choose(self._latest)
@@ -83,21 +97,21 @@ class KeyframeSelector:
         else:
             yield from self._tracked(view, before)
 
-    def finish(self) -> Iterator[View]:
-        """The view of whatever came into sight since the last keyframe."""
+    def _last_look(self) -> Iterator[View]:
         if self._latest and _progress(self._latest) > _WORTH_A_LOOK:
             yield replace(self._choose(self._latest), last_look=True)
 
     def _tracked(self, view: View, before: View) -> Iterator[View]:
         assert self._keyframe
         progress, sharpness = _progress(view), view.clarity.sharpness
-        self._consider(view, progress if progress < _CHOICE_FROM else 1 + (sharpness + 0.05) * progress**0.3)
+        if progress <= 1 or not self._best:
+            self._consider(view, progress if progress < _CHOICE_FROM else 1 + (sharpness + 0.05) * progress**0.5)
         assert self._best
         overdue = self._live and progress > _LIVE_STEP
         refocused = sharpness > _CLEARLY_SHARPER * self._keyframe.clarity.sharpness + 0.05
         if turn := self._turning_point(view):
             yield replace(self._choose(turn), last_look=True)
-        elif 2 * progress - _progress(before) > 1:  # the next frame would be too far
+        elif progress > 1 or (2 * progress - _progress(before) > 1 and self._tracker.stride == 1):
             yield self._choose(self._best[1])
         elif (overdue or refocused) and self._since_keyframe_s(view) > _LIVE_WAIT_S:
             yield self._choose(view)

@@ -4,12 +4,13 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
-from crackwatch.geometry import grid, lengths, resizing, similarity
+from crackwatch.geometry import corners, grid, lengths, project, resizing, similarity
 from crackwatch.stitch.curvature import CurvatureGauge
 
 _LONG_SIDE_PX = 560
 _WINDOW = (15, 15)
 _LEAST_POINTS = 10
+_STRIDE_SHARE, _MAX_STRIDE = 0.04, 4  # of the long side, and frames: the most between two steps
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 
 
@@ -36,11 +37,12 @@ def _nearest_surface_motion(before: Points, after: Points) -> Homography | None:
 class Tracker:
     def __init__(self) -> None:
         self._previous: Grey | None = None
-        self._motion = np.eye(3)
+        self._change = np.zeros((3, 3))  # for each frame
+        self.stride = 1  # how many frames may pass before the next step
         self.curvature = CurvatureGauge()
 
-    def step(self, grey: Grey) -> Homography | None:
-        """The previous frame from this one, in full-size pixels; None where they cannot be related."""
+    def step(self, grey: Grey, frames: int = 1) -> Homography | None:
+        """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related."""
         small, scale = grey, 1.0
         while max(small.shape) > _LONG_SIDE_PX and min(small.shape) > 1:
             small, scale = (
@@ -50,16 +52,19 @@ class Tracker:
                 scale / 2,
             )
         texture = cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
-        previous, self._previous = self._previous, texture
+        previous, self._previous, self.stride = self._previous, texture, 1
         if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
             return None
-        motion = self._follow(previous, texture, self._motion, scale)
+        motion = self._follow(previous, texture, np.eye(3) + frames * self._change, scale)
         if motion is None:  # too sudden for optical flow alone
             shift, _ = cv2.phaseCorrelate(previous.astype(np.float32) - 128, texture.astype(np.float32) - 128)
             motion = self._follow(previous, texture, similarity(shift=np.nan_to_num(shift)), scale)
         if motion is None:
             return None
-        self._motion = motion
+        self._change = (motion - np.eye(3)) / frames
+        outline = corners((texture.shape[1], texture.shape[0]))
+        speed = float(lengths(project(motion, outline) - outline).max()) / frames / max(texture.shape)
+        self.stride = max(int(_STRIDE_SHARE / max(speed, _STRIDE_SHARE / _MAX_STRIDE)), 1)
         return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
 
     def _follow(self, previous: Grey, current: Grey, guess: Homography, scale: float) -> Homography | None:

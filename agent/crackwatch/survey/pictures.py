@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import cv2
@@ -141,6 +142,8 @@ def write_pictures(
         canvas = Canvas.round(keyframes)
         mosaic = render(keyframes, surface.links_of(keyframes), canvas, read)
         plain, drawn = picture_names(surface, segment)
-        write_whole(store.folder / plain, jpeg(mosaic))
-        draw_cracks(mosaic, [crack for crack in cracks if crack.segment == segment], canvas.mosaic_from_surface)
-        write_whole(store.folder / drawn, jpeg(mosaic))
+        with ThreadPoolExecutor(1) as pool:
+            plain_jpeg, mosaic = pool.submit(jpeg, mosaic), mosaic.copy()
+            draw_cracks(mosaic, [crack for crack in cracks if crack.segment == segment], canvas.mosaic_from_surface)
+            write_whole(store.folder / drawn, jpeg(mosaic))
+            write_whole(store.folder / plain, plain_jpeg.result())

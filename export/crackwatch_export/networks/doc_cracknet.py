@@ -20,6 +20,7 @@ _CONTEXT_PX = 32  # round a training patch, for the preprocessing's local means
 
 class DocCrackNet(Segmenter):
     sample_px, batch_size, fresh_share, learning_rate = 128, 8, 0.6, 3e-3
+    row_picker: Tensor
     defaults: ClassVar = {"threshold": 0.5, "min_confidence": 0.65}
 
     def __init__(self, patch_px: int = 64) -> None:
@@ -32,6 +33,7 @@ class DocCrackNet(Segmenter):
             nn.Conv2d(inputs, outputs, 3) for inputs, outputs in ((3, 64), (64, 32), (32, 16))
         )
         self.classifier = nn.Linear(16 * self._cells**2, 1)
+        self.register_buffer("row_picker", torch.eye(self._cells)[None, :, :, None], persistent=False)
         nn.init.constant_(self.classifier.bias, -3)
 
     def patch_logits(self, patches: Tensor) -> Tensor:
@@ -59,6 +61,7 @@ class DocCrackNet(Segmenter):
             weight, bias = convolution.get_parameter("weight"), convolution.get_parameter("bias")
             features = functional.conv2d(features, weight, bias, dilation=2**level).relu()
             features = functional.max_pool2d(features, 2, 1, dilation=2**level)
-        return torch.conv2d(
-            features, self.classifier.weight.view(1, 16, self._cells, self._cells), self.classifier.bias, dilation=8
-        )
+        # Along the rows, then down them: runtimes pad a lone output channel to 16, so one square kernel costs far more.
+        rows = self.classifier.weight.view(16, self._cells, 1, self._cells).permute(1, 0, 2, 3)
+        features = torch.conv2d(features, rows, dilation=(1, 8))
+        return torch.conv2d(features, self.row_picker, self.classifier.bias, dilation=(8, 1))

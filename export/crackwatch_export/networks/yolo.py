@@ -49,7 +49,7 @@ class Yolo(Network):
     """Gives (n, 4 + classes, anchors): centre x, centre y, width and height in picture pixels, then the scores."""
 
     sample_px, batch_size, fresh_share, learning_rate = 320, 16, 0.4, 2e-3
-    defaults: ClassVar = {"threshold": 0.02}
+    defaults: ClassVar = {"threshold": 0.08}
 
     def __init__(self, size: str, in_backbone: str | None, in_neck: str | None, class_count: int = 1) -> None:
         super().__init__()
