@@ -68,4 +68,5 @@ def machine() -> str:
     names = [
         line.split(":")[1].strip() for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
     ]
-    return f"{names[0] if names else platform.machine()}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}"
+    processor, cores = names[0] if names else platform.machine(), len(os.sched_getaffinity(0))
+    return f"{processor}, {cores} cores, Python {platform.python_version()}"

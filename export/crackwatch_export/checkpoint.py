@@ -68,7 +68,6 @@ class Checkpoint:
             raise CrackwatchError(f"{path} is missing or is not a crackwatch checkpoint") from error
         if not isinstance(saved, dict) or saved.get("format") != FORMAT:
             raise CrackwatchError(f"{path} is not a crackwatch checkpoint of format {FORMAT}")
-        saved = {"classes": ["crack"], "threshold": None} | saved  # TEMP
         network = build(saved["name"], len(saved["classes"]))
         network.load_state_dict(saved["weights"])
         return cls(

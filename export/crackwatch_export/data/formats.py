@@ -140,9 +140,8 @@ def _yolo(root: Path) -> Iterator[Labels]:
 
 
 def _cause(error: BaseException) -> str:
-    while error.__cause__ and not str(error):
-        error = error.__cause__
-    return " ".join(str(error).split())
+    """Datumaro wraps what is wrong in errors that say where."""
+    return " ".join(f"{error} {_cause(error.__cause__) if error.__cause__ else ''}".split())
 
 
 def _through_datumaro(root: Path, name: str) -> Iterator[Labels]:
