@@ -114,7 +114,7 @@ def replace_in(path, old, new):
         (
             "datumaro",
             lambda root: replace_in(next(root.glob("annotations/*")), '"points":[300.25,', '"points":['),
-            "'0'|photo 0",
+            r"polygon points: \[30.5, 420.5",
         ),
     ],
 )

@@ -38,6 +38,9 @@ def generated(rng: Generator, image: Array) -> Mask:
             rng, rng.choice(trunk), heading + turn, size * rng.uniform(0.15, 0.9), grain_px=grain, roughness=roughness
         )
         lines.append((branch, max(width * rng.uniform(0.3, 1), 0.7)))
+    if rng.random() < 0.08:  # a close neighbour, with sound concrete between the two
+        aside = (3 * width + rng.uniform(10, 45)) * np.array([-np.sin(heading), np.cos(heading)])
+        lines.append((trunk + aside, max(width * rng.uniform(0.6, 1.2), 0.7)))
     cover, spine = np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
     for path, mean_width in lines:
         swell = smooth_series(rng, len(path), 5) * rng.uniform(0.05, 0.4) + smooth_series(rng, len(path), 40) * 0.25

@@ -141,7 +141,9 @@ def _yolo(root: Path) -> Iterator[Labels]:
 
 def _cause(error: BaseException) -> str:
     """Datumaro wraps what is wrong in errors that say where."""
-    return " ".join(f"{error} {_cause(error.__cause__) if error.__cause__ else ''}".split())
+    said = " ".join(str(error).split())
+    deeper = _cause(error.__cause__) if error.__cause__ else ""
+    return said if deeper in said else f"{said} {deeper}"
 
 
 def _through_datumaro(root: Path, name: str) -> Iterator[Labels]:

@@ -91,6 +91,13 @@ def joint(rng: Generator, image: Array) -> None:
     shade(image, np.minimum(blurred(groove, rng.uniform(0.4, 1.2)), 0.93))
 
 
+def seam(rng: Generator, image: Array) -> None:
+    """The fine, ruled line between two panels. A crack that crosses it must not leak into it."""
+    size = len(image)
+    cover = blurred(stroke((size, size), _across(rng, size)[0], rng.uniform(1, 3)), rng.uniform(0.5, 1.1))
+    shade(image, cover * _patchy(rng, size, rng.uniform(0, 0.4)) * log_uniform(rng, 0.08, 0.45))
+
+
 def edge(rng: Generator, image: Array) -> None:
     """The rim of a shadow, a coat of paint, a spall or the element itself."""
     size = len(image)

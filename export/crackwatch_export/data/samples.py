@@ -11,7 +11,7 @@ from crackwatch.arrays import Array, Image
 from crackwatch.simulate.strokes import smooth_field
 from crackwatch_export.data import drawn_cracks, photos
 from crackwatch_export.data.labels import Labels
-from crackwatch_export.data.lookalikes import LOOKALIKES, log_uniform, shade
+from crackwatch_export.data.lookalikes import LOOKALIKES, log_uniform, seam, shade
 from crackwatch_export.data.photos import LabelledPhoto, Labeller
 
 
@@ -69,6 +69,8 @@ class SampleMaker:
         trust[(np.abs(image[:, :, 1] - before) > 0.25 * before + 8) & (crack > 0)] = 0  # may be painted over
         if rng.random() < source.added_crack_chance:
             if rng.random() < 0.6:
+                if rng.random() < 0.3:
+                    seam(rng, image)
                 added = drawn_cracks.generated(rng, image)
             else:
                 added = drawn_cracks.transplanted(rng, image, self._crop(self._sources[0], size))
