@@ -31,7 +31,7 @@ class _Residual(nn.Module):
 
 class WideCrackNet(Segmenter):
     sample_px, batch_size, fresh_share, learning_rate = 256, 12, 0.6, 3e-3
-    defaults: ClassVar = {"threshold": 0.6, "min_confidence": 0.82}
+    defaults: ClassVar = {"threshold": 0.8, "min_confidence": 0.92}
 
     def __init__(self) -> None:
         super().__init__()
