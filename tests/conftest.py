@@ -11,6 +11,7 @@ from crackwatch.link.embedded_broker import embedded_broker
 from crackwatch.simulate.flight import Camera, flight_over
 from crackwatch.simulate.wall import generate_wall
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run side by side
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -122,6 +122,7 @@ def test_the_description_in_the_docs_is_current():
     }
 
 
+@pytest.mark.lengthy
 def test_the_ground_configuration_keeps_each_device_to_its_own_topics(surveyed, mosquitto, need, tmp_path, monkeypatch):
     users = {"station": "open sesame", "d": "hunter2"}
     mosquitto.start_as_deployed(need("mosquitto_passwd"), users)
@@ -144,6 +145,7 @@ def test_the_ground_configuration_keeps_each_device_to_its_own_topics(surveyed, 
     assert ["ok      broker" in text for text in checks] == [True, False]
 
 
+@pytest.mark.lengthy
 def test_tls_verifies_both_ends(surveyed, mosquitto, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
@@ -163,6 +165,7 @@ def test_tls_verifies_both_ends(surveyed, mosquitto, tmp_path):
     assert publish("ca_file: ca.pem").returncode == 1
 
 
+@pytest.mark.lengthy
 def test_commands_are_obeyed_only_when_fresh_and_switched_on(long_flight, mosquitto, tmp_path):
     link = {"mqtt": mosquitto.start().url, "device": "d", "element": "pier 09", "realtime": True}
 

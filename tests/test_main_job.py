@@ -111,6 +111,7 @@ def test_a_finished_file_is_not_read_again(flight, surveyed, tmp_path):
     assert events(out, "cracks") == events(surveyed, "cracks")
 
 
+@pytest.mark.lengthy
 def test_the_papers_segmenter_is_one_setting_away(flight, tmp_path):
     """It misses wide cracks with smooth edges, as the model card says, so only the thin ones are asked of it."""
     survey = survey_of(flight.video, tmp_path, segmenter="doc-cracknet")
@@ -126,6 +127,7 @@ def test_the_agent_runs_without_pytorch(flight, tmp_path):
     assert not {"torch", "ultralytics", "crackwatch_export"} & set(modules)
 
 
+@pytest.mark.lengthy
 def test_the_demo_prints_each_crack_that_its_subscriber_gets(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
