@@ -127,6 +127,12 @@ def test_the_agent_runs_without_pytorch(flight, tmp_path):
     assert not {"torch", "ultralytics", "crackwatch_export"} & set(modules)
 
 
+def test_the_runtimes_telemetry_is_off(tmp_path):
+    """When it is on, it keeps a device id and a queue of events under the home folder."""
+    subprocess.run([sys.executable, "-m", "crackwatch", "build-engines"], env={"HOME": str(tmp_path)}, check=True)
+    assert not list(tmp_path.rglob("*nnxruntime*"))
+
+
 @pytest.mark.lengthy
 def test_the_demo_prints_each_crack_that_its_subscriber_gets(tmp_path):
     result = command("demo", cwd=tmp_path)

@@ -1,5 +1,6 @@
 """Finds, counts and measures cracks in concrete while the camera flies. docs/api.md describes these names."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,9 @@ _MODULES = {
     "run": "pipeline",
     "segment": "single_photos",
 }
+
+# ONNX Runtime would keep a device id and report to its maker. Only this stops it before its first event.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:
