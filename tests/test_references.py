@@ -112,6 +112,9 @@ def test_a_calibration_must_fit_the_frames(tmp_path):
     assert lens.focal_px(Frame(0, 0, np.zeros((540, 960)), None)) == 450
     with pytest.raises(CrackwatchError, match="is for 1920×1080 frames, but these are 640×480"):
         lens.focal_px(Frame(0, 0, np.zeros((480, 640)), None))
+    (quoted := tmp_path / "quoted.xml").write_text((tmp_path / "lens.xml").read_text().replace(">1920<", '>"1920"<'))
+    with pytest.raises(CrackwatchError, match="plain numbers"):
+        Lens(Settings(calibration=quoted))
     (tmp_path / "notes.yml").write_text("focal: 900")
     with pytest.raises(CrackwatchError, match="not an OpenCV calibration"):
         Lens(Settings(calibration=tmp_path / "notes.yml"))

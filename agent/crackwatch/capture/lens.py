@@ -34,7 +34,10 @@ class _Calibration:
         self._fisheye = bool(storage.getNode("fisheye_model").real())
         if self._distortion.size not in ({4} if self._fisheye else {4, 5, 8, 12, 14}) or not self._matrix[0, 0] > 0:
             raise CrackwatchError(f"{path} needs a positive focal length and 4, 5, 8, 12 or 14 distortion coefficients")
-        self._size = int(storage.getNode("image_width").real()), int(storage.getNode("image_height").real())
+        width, height = storage.getNode("image_width"), storage.getNode("image_height")
+        if width.isString() or height.isString():
+            raise CrackwatchError(f"{path}: image_width and image_height must be plain numbers")
+        self._size = int(width.real()), int(height.real())
         self._maps: dict[Size, tuple[Array, Array]] = {}
 
     def matrix(self, size: Size) -> Array:
