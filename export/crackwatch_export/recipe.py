@@ -18,8 +18,8 @@ class Stage:
 
 
 STAGES = (
-    Stage("wide-cracknet", "teacher", 8000, 2000),
-    Stage("wide-cracknet", "wide-cracknet", 15500, 4000, start_from="teacher", teacher="teacher"),
+    Stage("wide-cracknet", "teacher", 15500, 4000),
+    Stage("wide-cracknet", "wide-cracknet", 22500, 3500, start_from="teacher", teacher="teacher"),
     Stage("yolo11n-simam", "yolo11n-simam", 10000, 3000, teacher="teacher"),
     Stage("doc-cracknet", "doc-cracknet", 4000, 1500, teacher="teacher"),
 )
