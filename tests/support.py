@@ -242,10 +242,11 @@ class Relay:
                     threading.Thread(target=self._carry, args=pair, daemon=True).start()
 
     def _carry(self, source, sink):
+        broken = False  # TCP delivers nothing past a hole
         with suppress(OSError):
             while data := source.recv(500):
                 time.sleep(len(data) / self.bytes_s if self.bytes_s else 0)
-                if not self.silent:
+                if not (broken := broken or self.silent):
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
 

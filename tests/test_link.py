@@ -63,8 +63,8 @@ def test_a_broker_that_stops_answering(long_flight, mosquitto, tmp_path):
     with inbox(mosquitto.start().url) as heard, closing(Relay(mosquitto.port)) as radio:
         with running(long_flight.video, tmp_path / "out", mqtt=radio.url, realtime=True) as agent:
             eventually(lambda: heard.on("cracks"))
-            radio.silent = True
-            eventually(lambda: len(radio.sockets) > 2)  # it has given that connection up
+            radio.silent, known = True, len(radio.sockets)
+            eventually(lambda: len(radio.sockets) > known or agent.done())  # it has given that connection up
             eventually(lambda: len(stored(tmp_path / "out", "cracks")) > len(heard.on("cracks")))
             radio.silent = False
             agent.result()

@@ -86,7 +86,9 @@ def test_a_subscriber_hears_what_the_survey_holds(flight, broker_url, tmp_path):
     first_crack = next(index for index, (topic, _) in enumerate(heard) if topic == "cracks")
     assert len({payload["frames"] for topic, payload in heard[first_crack:] if topic == "health"}) > 1
     with inbox(broker_url) as late:
-        eventually(lambda: late.states == ["stopped"] and late.on("summary") == [summary])
+        eventually(lambda: late.states and late.on("summary"))
+    assert set(late.states) == {"stopped"}  # amqtt sends what it retains twice
+    assert all(retained == summary for retained in late.on("summary"))
 
 
 def test_a_stopped_survey_continues_where_it_was(flight, tmp_path):
