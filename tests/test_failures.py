@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -83,24 +84,43 @@ def test_on_a_nearly_full_disk_pictures_stop_and_findings_go_on(flight, tmp_path
     assert "nearly full" in (crackwatch.write_report(tmp_path) / "report.html").read_text("utf-8")
 
 
-@pytest.mark.lengthy
-def test_findings_go_on_when_another_program_fills_the_disk(long_flight, need, tmp_path):
+@pytest.fixture
+def on_small_disk(need, tmp_path):
+    """Runs a shell script that has 60 MB in ./disk, and copies disk/out to ./out."""
     if subprocess.run([need("unshare"), "-rm", "true"], capture_output=True).returncode:
         pytest.skip("this computer does not let a test mount a small disk")
+
+    def run(script, *arguments):
+        script = f"mkdir disk && mount -t tmpfs -o size=60m tmpfs disk || exit\n{script} && cp -r disk/out out"
+        subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *arguments], cwd=tmp_path, check=True, timeout=200)
+
+    return run
+
+
+def test_a_commit_succeeds_when_the_disk_has_filled_since_the_last_look(on_small_disk, tmp_path):
+    program = """if True:
+        import json, os, pathlib
+        from crackwatch.survey.disk import DiskGuard
+        from crackwatch.survey.store import Store
+        with Store.open(out := pathlib.Path("disk/out"), create=True) as store:
+            assert not DiskGuard(out, 20).is_low()
+            os.system("head -c 100M /dev/zero > disk/filler")
+            with store.transaction():
+                store.log("alerts", json.dumps({"text": "x" * 5_000_000}))
+    """
+    on_small_disk('"$@"', sys.executable, "-c", program)
+    assert [len(alert["text"]) for alert in events(tmp_path / "out", "alerts")] == [5_000_000]
+
+
+@pytest.mark.lengthy
+def test_findings_go_on_when_another_program_fills_the_disk(long_flight, on_small_disk, tmp_path):
     (tmp_path / "small.yaml").write_text("min_free_mb: 20")
     script = """
-        mkdir disk && mount -t tmpfs -o size=60m tmpfs disk || exit
         "$@" --config small.yaml --out disk/out & agent=$!
         until [ -e disk/out/keyframes/000002.jpg ]; do sleep 0.02; done
         head -c 100M /dev/zero > disk/filler
-        wait $agent && cp -r disk/out out
-    """
-    subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, "sh", *COMMAND, "run", long_flight.video],
-        cwd=tmp_path,
-        check=True,
-        timeout=200,
-    )
+        wait $agent"""
+    on_small_disk(script, *COMMAND, "run", long_flight.video)
     survey = read_survey(tmp_path / "out")
     assert_each_crack_once(survey, long_flight)
     assert "disk" in {alert["kind"] for alert in events(tmp_path / "out", "alerts")}
