@@ -103,15 +103,14 @@ def length() -> None:
 
 
 def photos() -> None:
-    for name, (width, height), count in (("20-mpx", (5472, 3648), 6), ("48-mpx", (8000, 6000), 2)):
-        if not (folder := KEPT / name).exists():
+    for name, (width, height), count in (("20-mpx", (5472, 3648), 200), ("48-mpx", (8000, 6000), 2)):
+        if not (folder := KEPT / f"{count}-of-{name}").exists():
             folder.mkdir(parents=True)
-            wall = generate_wall((int(width * (0.3 + 0.7 * count) / 2) + 1, height // 2), 203, 2 * count).image
+            step = int(0.35 * width)  # the wall is drawn at half size, a piece at a time; photos overlap by 30%
+            wall = generate_wall((step, height // 2), 1000, 1).image
             for index in range(count):
-                left = int(0.35 * width * index)
-                cv2.imwrite(
-                    str(folder / f"{index}.jpg"), cv2.resize(wall[:, left : left + width // 2], (width, height))
-                )
+                wall = np.hstack([wall, generate_wall((step, height // 2), 1001 + index, 1).image])[:, -width // 2 :]
+                cv2.imwrite(str(folder / f"{index:03}.jpg"), cv2.resize(wall, (width, height)))
         for command in ("run", "segment"):
             timing = timed(*CRACKWATCH, command, folder, "--out", "OUT")
             print(
