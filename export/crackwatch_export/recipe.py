@@ -1,4 +1,4 @@
-"""The stages that made the shipped weights."""
+"""The stages that train models like the shipped ones, for as many steps."""
 
 import shutil
 from dataclasses import dataclass

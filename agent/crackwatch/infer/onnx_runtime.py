@@ -25,6 +25,7 @@ class OnnxRuntimeEngine:
             raise CrackwatchError("the cuda back end needs onnxruntime-gpu; run deploy/use-onnxruntime-gpu.sh")
         if cuda and hasattr(onnxruntime, "preload_dlls"):  # from 1.21, it finds the CUDA libraries that pip installed
             onnxruntime.preload_dlls()
+        onnxruntime.disable_telemetry_events()  # where a program has loaded it before crackwatch
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults arrive as exceptions
         # A core for each tile: threads that share a tile wait for each other whenever the decoder takes a core.
