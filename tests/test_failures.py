@@ -103,7 +103,7 @@ def test_a_commit_succeeds_when_the_disk_has_filled_since_the_last_look(on_small
         from crackwatch.survey.disk import DiskGuard
         from crackwatch.survey.store import Store
         with Store.open(out := pathlib.Path("disk/out"), create=True) as store:
-            assert not DiskGuard(out, 20).is_low()
+            assert not DiskGuard(out, 24).is_low()
             os.system("head -c 100M /dev/zero > disk/filler")
             with store.transaction():
                 store.log("alerts", json.dumps({"text": "x" * 5_000_000}))
@@ -113,18 +113,19 @@ def test_a_commit_succeeds_when_the_disk_has_filled_since_the_last_look(on_small
 
 
 @pytest.mark.lengthy
-def test_findings_go_on_when_another_program_fills_the_disk(long_flight, on_small_disk, tmp_path):
-    (tmp_path / "small.yaml").write_text("min_free_mb: 20")
+def test_findings_go_on_when_another_program_takes_every_free_byte(long_flight, on_small_disk, tmp_path):
+    (tmp_path / "small.yaml").write_text("min_free_mb: 24")
     script = """
         "$@" --config small.yaml --out disk/out & agent=$!
         until [ -e disk/out/keyframes/000002.jpg ]; do sleep 0.02; done
-        head -c 100M /dev/zero > disk/filler
+        while kill -0 $agent; do head -c 100M /dev/zero >> disk/filler; sleep 0.01; done 2>/dev/null &
         wait $agent"""
     on_small_disk(script, *COMMAND, "run", long_flight.video)
     survey = read_survey(tmp_path / "out")
     assert_each_crack_once(survey, long_flight)
     assert "disk" in {alert["kind"] for alert in events(tmp_path / "out", "alerts")}
     assert 2 <= len(list(tmp_path.glob("out/keyframes/*"))) < len(survey["keyframes"])
+    assert not [*tmp_path.glob("out/.*.partial"), *tmp_path.glob("out/.reserve")]
 
 
 def test_a_jumping_clock_breaks_nothing(flight, mosquitto, tmp_path, monkeypatch):

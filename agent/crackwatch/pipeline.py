@@ -27,7 +27,7 @@ from crackwatch.link.publisher import Agent, Publisher
 from crackwatch.service import Watchdog, notify
 from crackwatch.stitch.selection import View
 from crackwatch.survey.disk import DiskGuard
-from crackwatch.survey.document import survey_document
+from crackwatch.survey.document import FILE_NAME, survey_document
 from crackwatch.survey.flights import flight_folder
 from crackwatch.survey.pictures import write_pictures
 from crackwatch.survey.store import Store
@@ -106,7 +106,13 @@ def run(
         if publisher:
             publisher.finish(_HURRIED_S if hurried else math.inf)
         document, cracks = survey_document(store, surveyor.map), [each.crack for each in store.cracks()]
-        write_json(folder / "survey.json", document)
+        try:
+            write_json(folder / FILE_NAME, document)
+        except OSError as error:
+            raise CrackwatchError(
+                f"cannot write {folder / FILE_NAME}: {error.strerror}; the findings are stored, and "
+                f"`crackwatch report {folder}` reads them"
+            ) from error
         try:
             write_pictures(store, surveyor.map, cracks, lambda: stop.is_set() and time.monotonic() > deadline)
         except OSError as error:

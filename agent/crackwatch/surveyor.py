@@ -108,7 +108,7 @@ class Surveyor:
         return news
 
     def finish(self, *, source_ended: bool, hurried: bool) -> None:
-        self._disk.close()
+        self._disk.release()
         dropped = (
             self._drop_stub(self._previous) if source_ended and self._previous and len(self.map.segments) > 1 else []
         )
@@ -127,7 +127,7 @@ class Surveyor:
         except OSError as error:
             if error.errno not in {errno.ENOSPC, errno.EDQUOT}:
                 raise
-            self._disk.close()
+            self._disk.release()
         self._delete_pictures([keyframe_id])  # part of one, or one that an interrupted run left under this id
         return False
 

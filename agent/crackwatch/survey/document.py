@@ -13,6 +13,7 @@ from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.store import Store
 
 FORMAT = 1
+FILE_NAME = "survey.json"
 
 
 def file_suffix(surface: SurfaceMap, segment: int) -> str:
