@@ -11,10 +11,10 @@ from typing import Any
 
 _STAGES = {
     "tracking": ["stitch.tracking.Tracker.step", "feed.clarity"],
-    "registration": ["surveyor.find_features", "stitch.stitcher.Stitcher.place", "stitch.stitcher.Stitcher.finish"],
+    "registration": ["preparation.find_features", "stitch.stitcher.Stitcher.place", "stitch.stitcher.Stitcher.finish"],
     "coverage": ["surveyor.worth_inspecting"],
     "tracing and measuring": ["surveyor.trace", "cracks.census.Census.update"],
-    "colour and keyframe JPEG": ["capture.lens.Lens.picture", "surveyor.jpeg"],
+    "colour and keyframe JPEG": ["capture.lens.Lens.picture", "preparation.jpeg"],
 }
 
 
@@ -50,10 +50,13 @@ def main(source: str) -> None:
 
     def loaded(network: _Network, *arguments: Any) -> None:
         load(network, *arguments)
-        if "cpu" in network.engine.backend:
-            clock(network.engine, "_run", network.role)
-        else:  # a GPU's work shows only on the wall clock
-            clock(network.engine, "run", network.role, time.perf_counter)
+        # A GPU's work shows only on the wall clock.
+        clock(
+            network.engine,
+            "run",
+            network.role,
+            time.thread_time if "cpu" in network.engine.backend else time.perf_counter,
+        )
 
     _Network.__init__ = loaded
     with tempfile.TemporaryDirectory() as out:

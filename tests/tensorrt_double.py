@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from crackwatch.infer.engine import TILE_PX
+
 
 class Double:
     def __init__(self, version):
@@ -124,7 +126,9 @@ class Double:
 
         def set_shape(_name, new):
             shape[:] = new
-            return new[0] <= plan[1] and list(new[1:]) == first.shape[1:]
+            return new[0] <= plan[1] and list(new[1:]) == [
+                TILE_PX if isinstance(side, str) else side for side in first.shape[1:]
+            ]
 
         def view(name, dtype):
             return self.memory[addresses[name]].view(dtype)

@@ -1,14 +1,17 @@
 """Tracing, orientation, width and grading, against drawn truth."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
 import pytest
+import support
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_survey
 
+from crackwatch import CrackFinder
 from crackwatch.config import AlertRule, CrackSettings, GradingSettings
 from crackwatch.cracks.branches import trees
 from crackwatch.cracks.crack import Crack, is_crack, measure
@@ -17,7 +20,8 @@ from crackwatch.cracks.linking import link, placed
 from crackwatch.cracks.orientation import classify
 from crackwatch.cracks.tracing import trace
 from crackwatch.infer.inspector import Inspection
-from crackwatch.infer.tiling import cover
+from crackwatch.infer.tiling import Tiler
+from crackwatch.simulate.wall import generate_wall
 from crackwatch.stitch.keyframe import Keyframe
 
 SETTINGS = CrackSettings()
@@ -110,16 +114,39 @@ def test_every_point_of_a_graph_is_on_exactly_one_tree(seed):
     assert all(tree_of[one] == tree_of[two] for one, two in edges)
 
 
-@given(st.integers(1, 150), st.integers(1, 150), st.data())
-def test_tiles_cover_what_is_wanted(rows, columns, data):
-    wanted = np.zeros((rows, columns), bool)
-    top, left = (data.draw(st.integers(0, side - 5)) if min(rows, columns) > 5 else 0 for side in (rows, columns))
-    wanted[top:, left:] = True
+@given(st.integers(1, 150), st.integers(1, 150), st.sampled_from([2, 4]), st.booleans(), st.integers(0, 999))
+def test_tiles_cover_what_is_wanted(rows, columns, halo, any_size, seed):
+    chance = np.random.default_rng(seed)
+    wanted = chance.random((rows, columns)) < 10 ** chance.uniform(-3, 0.3)
     covered = np.zeros_like(wanted)
-    for tile in (tiles := cover(wanted, last_look=False)):
+    for tile in Tiler(halo, any_size).cover(wanted):
+        assert (wanted & ~covered)[tile.core].any()
         covered[tile.core] = True
+        for span, cells in ((tile.rows, rows), (tile.columns, columns)):
+            assert len(span.whole) in (range(16, 41, 4) if any_size else [40])
+            assert span.core.start - span.whole.start == (halo if span.core.start else 0)
+            assert span.whole.stop - span.core.stop >= halo or span.core.stop == cells
     assert covered[wanted].all()
-    assert len(tiles) <= -(-(rows - top) // 32) * -(-(columns - left) // 32)
+
+
+@pytest.mark.parametrize(("any_size", "areas"), [(True, [40 * 24, 32 * 24]), (False, [40 * 40] * 2)])
+def test_a_narrow_strip_gets_narrow_tiles_where_the_engine_takes_them(any_size, areas):
+    wanted = np.zeros((68, 120), bool)
+    wanted[:, -20:] = True
+    assert [tile.area for tile in Tiler(2, any_size).cover(wanted)] == areas
+
+
+def test_a_crack_is_followed_far_beyond_its_box():
+    wall = generate_wall((1900, 700), 7, [support.crack((100, 300), 3, 1700)])
+    finder = CrackFinder()
+    finder.inspector.detector = (detector := Mock(crack_classes=[0]))
+    box, nothing = np.array([[100.0, 280, 150, 330, 0.9, 0]]), np.empty((0, 6))
+    detector.side_effect = lambda tiles, _least: [nothing if index else box for index, _ in enumerate(tiles)]
+    assert [found.length_px for found in finder(wall.image).cracks] == [
+        pytest.approx(wall.cracks[0].length_px, rel=0.05)
+    ]
+    detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
+    assert finder(wall.image).cracks == []
 
 
 @pytest.fixture

@@ -282,6 +282,8 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # The matrices here are small, and BLAS threads that spin would take the cores from the networks.
+    # Threads of BLAS or OpenCV that spin while they wait would take the cores from the networks.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
+    os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_MAIN", "0")
     return dispatch(_parser(), argv)

@@ -4,19 +4,22 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
 from crackwatch.capture.frame import Bookmark, Frame, Source, Telemetry
+from crackwatch.capture.lens import Lens
 from crackwatch.link.controls import Controls
 from crackwatch.link.health import Gauges
 from crackwatch.link.payloads import State
+from crackwatch.preparation import PreparedView, prepare
 from crackwatch.stitch.keyframe import Subject
 from crackwatch.stitch.selection import KeyframeSelector, View
 from crackwatch.stitch.sharpness import clarity
 from crackwatch.watch import Alert, PictureWatch
 
-Item = View | Alert | Subject  # a subject holds for the views after it
+Item = PreparedView | Alert | Subject  # a subject holds for the views after it
 
 _BLIND_AFTER_S = 1.5
 _FIRST_PICTURE_S = 10  # opening a camera takes a while, which is no cause for an alert
@@ -28,6 +31,7 @@ class Feed:
     def __init__(
         self,
         source: Source,
+        lens: Lens,
         resume: Bookmark | None,
         gauges: Gauges,
         controls: Controls,
@@ -35,9 +39,12 @@ class Feed:
         with_telemetry: Callable[[Telemetry], Telemetry] | None = None,
     ) -> None:
         self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
-        self._stop, self._with_telemetry = stop, with_telemetry
+        self._lens, self._stop, self._with_telemetry = lens, stop, with_telemetry
+        self._preparer = ThreadPoolExecutor(1, "prepare")
         # A full queue holds the reader back: a file waits, a live source drops frames.
-        self._queue: queue.Queue[Item] = queue.Queue(1 if source.stills else 2 if source.live else 6)
+        self._queue: queue.Queue[Future[PreparedView] | Alert | Subject] = queue.Queue(
+            1 if source.stills else 2 if source.live else 4
+        )
         self._watch = PictureWatch(live=source.live)
         self._abandoned = False
         self._error: Exception | None = None
@@ -69,12 +76,14 @@ class Feed:
                     yield Alert("no_picture", "The camera gives no picture. Hold still until it is back.")
                 warned = silent
                 try:
-                    yield self._queue.get(timeout=_POLL_S)
+                    item = self._queue.get(timeout=_POLL_S)
                 except queue.Empty:
-                    yield None
+                    item = None
+                yield item.result() if isinstance(item, Future) else item
         finally:
             self._abandoned = True
             thread.join()
+            self._preparer.shutdown(cancel_futures=True)
         if self._error:
             raise self._error
 
@@ -115,8 +124,13 @@ class Feed:
         except Exception as error:
             self._error = error
 
-    def _put(self, items: Iterable[Item]) -> None:
-        for item in items:
+    def _put(self, items: Iterable[View | Alert | Subject]) -> None:
+        for each in items:
+            item = (
+                self._preparer.submit(prepare, each, self._lens, photo=self._source.stills)
+                if isinstance(each, View)
+                else each
+            )
             while not self._abandoned:
                 self._alive_at = time.monotonic()
                 with suppress(queue.Full):

@@ -9,8 +9,8 @@ Size = tuple[int, int]  # width, height
 
 def project(transform: Homography, points: Points) -> Points:
     """Points behind the horizon come out far away, never mirrored into view."""
-    mapped = points @ transform[:, :2].T + transform[:, 2]
-    return np.asarray(mapped[..., :2] / np.maximum(mapped[..., 2:], 1e-9))
+    mapped = transform[:, :2] @ points.reshape(-1, 2).T + transform[:, 2:]  # NumPy is slow along rows of two
+    return np.asarray((mapped[:2] / np.maximum(mapped[2], 1e-9)).T.reshape(points.shape))
 
 
 def local_scale(transform: Homography, points: Points) -> Array:

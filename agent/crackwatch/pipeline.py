@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,8 @@ from crackwatch.link.controls import Controls
 from crackwatch.link.health import Gauges
 from crackwatch.link.messages import News
 from crackwatch.link.publisher import Agent, Publisher
+from crackwatch.preparation import PreparedView
 from crackwatch.service import Watchdog, notify
-from crackwatch.stitch.selection import View
 from crackwatch.survey.disk import DiskGuard
 from crackwatch.survey.document import FILE_NAME, survey_document
 from crackwatch.survey.flights import flight_folder
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _HURRIED_S = 1.5  # for the mosaic and the last messages, after a stop signal
+# These load on first use, by when a file is already being decoded. A camera would drop frames meanwhile.
+_LOADED_BEFORE_A_CAMERA = ("scipy.ndimage", "scipy.sparse.csgraph", "scipy.spatial", "skimage.morphology")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ def run(
         raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
     broker = Broker(settings.mqtt, settings.link) if settings.mqtt else None
     lens, inspector = Lens(settings), Inspector(settings)
+    for module in _LOADED_BEFORE_A_CAMERA if frames.live else ():
+        import_module(module)
     gauges = Gauges(frames, folder, inspector.backend, commands=settings.link.commands)
     with ExitStack() as stack:
         autopilot = stack.enter_context(closing(_autopilot(settings, frames))) if settings.mavlink else None
@@ -84,14 +89,16 @@ def run(
         publisher = Publisher(folder, broker, settings, Agent(gauges, controls)) if broker else None
         if publisher:
             stack.callback(_close, publisher, folder)
-        feed = Feed(frames, surveyor.record.bookmark, gauges, controls, stop, autopilot.added_to if autopilot else None)
+        feed = Feed(
+            frames, lens, surveyor.record.bookmark, gauges, controls, stop, autopilot.added_to if autopilot else None
+        )
         watchdog = Watchdog()
         for item in () if surveyor.record.finished else stack.enter_context(closing(iter(feed))):
             if publisher:
                 publisher.set_status(feed.state, controls.subject.element)
             surveyor.take(item)
-            if isinstance(item, View):
-                gauges.latency_s = time.monotonic() - item.frame.read_at
+            if isinstance(item, PreparedView):
+                gauges.latency_s = time.monotonic() - item.view.frame.read_at
             _spread(surveyor.take_news(), publisher, autopilot)
             if not feed.stuck:
                 watchdog.feed()

@@ -2,8 +2,6 @@
 
 import errno
 
-import cv2
-
 from crackwatch.arrays import Grey
 from crackwatch.capture.frame import Bookmark, Source
 from crackwatch.capture.lens import Lens
@@ -12,14 +10,13 @@ from crackwatch.cracks.defects import DefectCensus
 from crackwatch.cracks.tracing import trace
 from crackwatch.infer.inspector import Inspector
 from crackwatch.link.messages import Announcer, News
+from crackwatch.preparation import PreparedView
 from crackwatch.stitch.coverage import worth_inspecting
-from crackwatch.stitch.features import find_features
 from crackwatch.stitch.keyframe import Keyframe, Subject
 from crackwatch.stitch.reference import level, scale_reading
 from crackwatch.stitch.selection import View
 from crackwatch.stitch.stitcher import Stitcher
 from crackwatch.survey.disk import DiskGuard
-from crackwatch.survey.pictures import jpeg
 from crackwatch.survey.store import Store
 from crackwatch.watch import Alert, MapWatch
 
@@ -57,31 +54,29 @@ class Surveyor:
         with store.transaction():
             self._record(self.census.update(self.map.keyframes))
 
-    def take(self, item: View | Alert | Subject | None) -> None:
-        if isinstance(item, View):
+    def take(self, item: PreparedView | Alert | Subject | None) -> None:
+        if isinstance(item, PreparedView):
             self._add(item)
         elif isinstance(item, Alert):
             self._alert(item)
         elif item:
             self.subject = item
 
-    def _add(self, view: View) -> None:
+    def _add(self, prepared: PreparedView) -> None:
+        view, grey, features = prepared.view, prepared.grey, prepared.features
         frame, previous = view.frame, self._previous
         if self.record.bookmark and frame.index <= self.record.bookmark.index:
             return  # read again only so that tracking can go on from it
-        image, original = self._lens.picture(frame)
-        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        features = find_features(grey, thorough=self._source.stills)
         keyframe = self._keyframe(view, grey)
         self._stitcher.place(keyframe, features, previous, view.keyframe_from_frame)
         last_look = view.last_look or self._source.stills
         wanted = worth_inspecting(self.map, keyframe, last_look=last_look)
-        inspection = self._inspector.inspect(image, wanted, last_look=last_look)
+        inspection = self._inspector.inspect(prepared.image, wanted, last_look=last_look)
         keyframe.inspected = inspection.cells
         samples = trace(grey, inspection, self._inspector.threshold)
         self._defects.add(keyframe, inspection.defects, self._inspector.detector.names)
         alerts = list(self._watch.step(keyframe, previous if previous and previous.subject == self.subject else None))
-        lean = not self._saved_picture(keyframe.id, original or jpeg(image))
+        lean = not self._saved_picture(keyframe.id, prepared.jpeg)
         if lean and not self._disk_was_low:
             alerts.append(Alert("disk", "The disk is nearly full. Cracks are still recorded, but photos are not."))
         self._disk_was_low = lean

@@ -9,7 +9,7 @@ import onnxslim
 import torch
 
 from crackwatch.errors import CrackwatchError
-from crackwatch.infer.engine import TILE_PX, load_engine
+from crackwatch.infer.engine import SIDE_STEP_PX, TILE_PX, load_engine
 from crackwatch.infer.networks import MODEL_FORMAT
 from crackwatch.simulate.wall import sample_wall
 from crackwatch_export.checkpoint import Checkpoint
@@ -20,15 +20,18 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -> None:
-    """The file takes a batch of tiles of one size, and is kept only if it agrees with PyTorch."""
+    """The file is kept only if it agrees with PyTorch, on tiles of another shape than the traced one."""
     network = checkpoint.network.float().eval()
     image = sample_wall(TILE_PX).image
     tiles = torch.from_numpy(np.stack([image, image[::-1]]))
+    output_axes = (
+        {0: "batch", 2: "height", 3: "width"} if isinstance(network, Segmenter) else {0: "batch", 2: "anchors"}
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer notes each shape that becomes a constant, as is meant
-        expected = network(tiles).numpy()
+        expected = network(other := tiles[:, : 4 * SIDE_STEP_PX, SIDE_STEP_PX:].contiguous()).numpy()
         torch.onnx.export(
             network,
             (tiles[:1],),
@@ -36,7 +39,7 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
             input_names=["tiles"],
             output_names=["output"],
             opset_version=_OPSET,
-            dynamic_axes={"tiles": {0: "batch"}, "output": {0: "batch"}},
+            dynamic_axes={"tiles": {0: "batch", 1: "height", 2: "width"}, "output": output_axes},
             dynamo=False,
         )
     model = onnxslim.slim(onnx.load(partial, format="protobuf"))
@@ -54,7 +57,7 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
     }
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     onnx.save(model, partial, format="protobuf")
-    if not np.allclose(load_engine(partial).run(tiles.numpy()), expected, rtol=1e-3, atol=5e-3):
+    if not np.allclose(load_engine(partial).run(other.numpy()), expected, rtol=1e-3, atol=5e-3):
         partial.unlink()
         raise CrackwatchError(f"the export of {checkpoint.name} disagrees with PyTorch, and was not kept")
     partial.replace(path)

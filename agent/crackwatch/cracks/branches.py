@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
+import scipy
 
 from crackwatch.arrays import Array
 
@@ -19,12 +18,18 @@ def trees(points: Array, edges: Array) -> Iterator[list[Array]]:
         return
     edges = np.unique(np.sort(edges, axis=1), axis=0)
     spans = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1) + 1e-3
-    forest = minimum_spanning_tree(coo_matrix((spans, edges.T.astype(np.int32)), shape=(count, count)))
-    _, labels = connected_components(forest, directed=False)
-    distance = dijkstra(forest, directed=False, indices=np.unique(labels, return_index=True)[1], min_only=True)
+    forest = scipy.sparse.csgraph.minimum_spanning_tree(
+        scipy.sparse.coo_matrix((spans, edges.T.astype(np.int32)), shape=(count, count))
+    )
+    _, labels = scipy.sparse.csgraph.connected_components(forest, directed=False)
+    distance = scipy.sparse.csgraph.dijkstra(
+        forest, directed=False, indices=np.unique(labels, return_index=True)[1], min_only=True
+    )
     by_tree = np.lexsort((-distance, labels))
     tips = by_tree[np.unique(labels[by_tree], return_index=True)[1]]
-    distance, parents, _ = dijkstra(forest, directed=False, indices=tips, min_only=True, return_predecessors=True)
+    distance, parents, _ = scipy.sparse.csgraph.dijkstra(
+        forest, directed=False, indices=tips, min_only=True, return_predecessors=True
+    )
 
     # Walking back from the farthest tips first gives each fork to its longest branch.
     is_leaf = np.ones(count, bool)

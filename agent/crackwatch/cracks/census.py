@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.config import Settings
@@ -160,7 +160,7 @@ class Census:
             return [(old_id, None) for old_id in old_ids]
         points = np.vstack([self._apart(figure.keyframes[0], figure.points["xy"]) for figure in figures])
         owners = np.repeat(np.arange(len(figures) + 1), [*(len(figure.points) for figure in figures), 1])
-        tree, heirs = KDTree(points), []
+        tree, heirs = scipy.spatial.KDTree(points), []
         for old_id in old_ids:
             anchors = self.counted[old_id].anchors
             keyframes = [self._map.keyframes[int(keyframe_id)] for keyframe_id in np.unique(anchors[:, 0])]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from crackwatch.config import AlertRule, GradingSettings
 from crackwatch.cracks.crack import Crack
@@ -63,7 +63,7 @@ def spacings_mm(cracks: Sequence[Crack], mm_per_px: float, settings: GradingSett
     ahead /= lengths(ahead)[:, None] + 1e-9
     line_of = np.repeat(np.arange(len(lines)), [len(line) for _, line in lines])
     first_of = np.searchsorted(np.array([index for index, _ in lines])[line_of], np.arange(len(cracks) + 1))
-    tree, spacings = KDTree(points), []
+    tree, spacings = scipy.spatial.KDTree(points), []
     for first, end in pairwise(first_of):
         distances = []
         for probe in range(first, end, (end - first) // _PROBES + 1):

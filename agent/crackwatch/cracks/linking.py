@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.cracks.branches import trees
@@ -70,10 +70,10 @@ def _bridges(
     outward = xy[ends] - xy[behind]
     outward /= lengths(outward)[:, None] + 1e-9
     in_space = rolled(xy, girth)
-    end_tree = KDTree(in_space[ends])
+    end_tree = scipy.spatial.KDTree(in_space[ends])
 
     near = end_tree.sparse_distance_matrix(
-        KDTree(in_space), float(((_TOUCH_PX + slack) * scale).max()), output_type="ndarray"
+        scipy.spatial.KDTree(in_space), float(((_TOUCH_PX + slack) * scale).max()), output_type="ndarray"
     )
     end, other = near["i"], near["j"]
     reach = (

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from skimage.morphology import skeletonize
+import scipy
+import skimage
 
 from crackwatch.arrays import Array, Grey, Mask, Points
 from crackwatch.cracks.branches import trees
@@ -55,7 +55,7 @@ def _skeleton(mask: Mask) -> tuple[Array, Array]:
     """The skeleton's pixels as (x, y), and the mask's radius at each."""
     pixels, radii = [np.empty((0, 2), int)], [np.empty(0, np.float32)]
     for offset, piece in _pieces(mask):
-        found = cv2.findNonZero(skeletonize(piece.view(bool)).view(np.uint8))
+        found = cv2.findNonZero(skimage.morphology.skeletonize(piece.view(bool)).view(np.uint8))
         if found is not None:
             x, y = found.reshape(-1, 2).T
             pixels.append(found.reshape(-1, 2) + offset)
@@ -85,7 +85,7 @@ def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
             # A bump on the mask's edge grows a spur about as long as the mask is thick.
             if path_length(line) < (_LEAST_BRANCH_PX + 2 * radii[path[0]] if rank else _LEAST_PIECE_PX / 2):
                 continue
-            smooth = gaussian_filter1d(
+            smooth = scipy.ndimage.gaussian_filter1d(
                 line, 1.5, axis=0, mode="nearest"
             )  # pixel steps would add a twelfth to the length
             smooth[[0, -1]] = line[[0, -1]]

@@ -8,7 +8,7 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy.special import erf
+import scipy
 
 from crackwatch.arrays import Array, Grey, Points
 from crackwatch.geometry import lengths
@@ -29,7 +29,10 @@ def _bars(stretch: int) -> tuple[Array, Array, Array]:
         axis.ravel()
         for axis in np.meshgrid(np.geomspace(0.3, 17, 56) * stretch, np.geomspace(0.5, 3.5, 12) * stretch**0.7)
     )
-    edges = [erf((_OFFSETS * stretch + side * widths[:, None] / 2) / (blurs[:, None] * 2**0.5)) for side in (1, -1)]
+    edges = [
+        scipy.special.erf((_OFFSETS * stretch + side * widths[:, None] / 2) / (blurs[:, None] * 2**0.5))
+        for side in (1, -1)
+    ]
     return (edges[0] - edges[1]) / 2, widths, blurs
 
 

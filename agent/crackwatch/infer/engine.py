@@ -11,7 +11,7 @@ from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
 
 SHIPPED = Path(__file__).parent.parent / "models"
-TILE_PX = 576
+TILE_PX, SIDE_STEP_PX = 640, 64  # a smaller tile has sides that are multiples of the step
 GPU_BATCH = 4  # DOC-CrackNet needs some 300 MB for each tile
 
 
@@ -32,6 +32,8 @@ class Engine(Protocol):
     input: TensorSpec
     metadata: Mapping[str, str]
     max_batch: int
+    workers: int  # how many threads may call `run` at once
+    any_size: bool  # whether tiles may differ in size at no cost
 
     def run(self, batch: Array) -> Array:
         """The network's first output."""

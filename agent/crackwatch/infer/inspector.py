@@ -7,10 +7,13 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask
 from crackwatch.config import Settings
-from crackwatch.infer.engine import TILE_PX
 from crackwatch.infer.networks import Detector, Segmenter
-from crackwatch.infer.tiling import Tile, cover
+from crackwatch.infer.tiling import Tile, Tiler, grown, without_slivers
 from crackwatch.stitch.coverage import CELL_PX, cell_counts
+
+_DETECTOR_HALO_CELLS = 2
+_SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
+_ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Inspection:
     defects: Array  # (n, 6): left, top, right, bottom, score and class of each box that is not a crack's
 
 
-def _pixels(cells: slice, origin: int = 0) -> slice:
+def _pixels(cells: range, origin: int = 0) -> slice:
     return slice((cells.start - origin) * CELL_PX, (cells.stop - origin) * CELL_PX)
 
 
@@ -39,45 +42,64 @@ class Inspector:
         self.gate, self.threshold = float(cracks.gate or 0), float(cracks.threshold or 0)
         if not self.detector.crack_classes:  # it cannot say where cracks are, so the segmenter looks everywhere
             self.gate = 0
-        blank = np.zeros((TILE_PX, TILE_PX, 3), np.uint8)  # a model that does not fit fails now, not in the air
-        next(self.detector([blank], 1.0))
-        next(self.segmenter([blank]))
+        self._detector_tiles = Tiler(_DETECTOR_HALO_CELLS, self.detector.any_size)
+        self._segmenter_tiles = Tiler(_SEGMENTER_HALO_CELLS, self.segmenter.any_size)
+        # A model that does not fit fails now, not in the air.
+        blank, cell = np.zeros((CELL_PX, CELL_PX, 3), np.uint8), np.ones((1, 1), bool)
+        self._detect(blank, cell)
+        self._segment(blank, cell, cell)
 
     def inspect(self, image: Image, wanted: Mask | None = None, *, last_look: bool = False) -> Inspection:
         height, width = image.shape[:2]
-        columns, rows = cell_counts((width, height))
-        wanted = np.ones((rows, columns), bool) if wanted is None else wanted
-        probability = np.zeros((rows * CELL_PX, columns * CELL_PX), np.uint8)
-        covered = np.zeros_like(wanted)
-        defects = [np.empty((0, 6))]
-        passed: list[Tile] = []
-        held: list[Tile] = []
-        tiles, least_defect = cover(wanted, last_look=last_look), self.settings.defect_confidence
-        found = self.detector((self._cut(image, tile) for tile in tiles), min(self.gate or 1, least_defect))
-        for tile, boxes in zip(tiles, found, strict=True):
-            covered[tile.core] = True
-            cracks = np.isin(boxes[:, 5], self.detector.crack_classes)
-            (passed if not self.gate or (boxes[cracks, 4] >= self.gate).any() else held).append(tile)
-            boxes[:, :4] = boxes[:, :4].clip(0, TILE_PX) + np.array([tile.column, tile.row] * 2) * CELL_PX
-            boxes[:, :4] = np.minimum(boxes[:, :4], (width, height) * 2)
-            defects.append(boxes[~cracks & (boxes[:, 4] >= least_defect) & (boxes[:, 2:4] > boxes[:, :2]).all(axis=1)])
-        while passed:
-            for tile, whole in zip(passed, self.segmenter(self._cut(image, tile) for tile in passed), strict=True):
-                core = whole[_pixels(tile.core_rows, tile.row), _pixels(tile.core_columns, tile.column)]
-                probability[_pixels(tile.core_rows), _pixels(tile.core_columns)] = core
-            # A crack is followed beyond its box, into tiles that the detector passed over.
-            passed = [tile for tile in held if self._reached(probability, tile)]
-            held = [tile for tile in held if tile not in passed]
+        wanted = np.ones(cell_counts((width, height))[::-1], bool) if wanted is None else wanted
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
-        cells = covered & (cv2.dilate(wanted.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0)
-        return Inspection(cells, probability[:height, :width], np.vstack(defects))
+        covered, boxes = self._detect(image, grown(without_slivers(wanted, last_look=last_look), 1))
+        cells = covered & grown(wanted, 1)
+        cracks = np.isin(boxes[:, 5], self.detector.crack_classes)
+        suspect = np.full_like(cells, not self.gate)
+        for left, top, right, bottom in (boxes[cracks & (boxes[:, 4] >= self.gate), :4] // CELL_PX).astype(int):
+            suspect[top : bottom + 1, left : right + 1] = True
+        probability = self._segment(image, grown(suspect, _ROUND_BOX_CELLS), cells)
+        defects = boxes[~cracks & (boxes[:, 4] >= self.settings.defect_confidence)]
+        return Inspection(cells, probability[:height, :width], defects)
 
-    def _reached(self, probability: Grey, tile: Tile) -> bool:
-        rows, columns = (slice(max(span.start - CELL_PX, 0), span.stop + CELL_PX) for span in map(_pixels, tile.core))
-        return bool(probability[rows, columns].max() > 255 * self.threshold)
+    def _detect(self, image: Image, wanted: Mask) -> tuple[Mask, Array]:
+        """The cells that were looked at, and the boxes in the frame's pixels."""
+        tiles, covered, found = self._detector_tiles.cover(wanted), np.zeros_like(wanted), [np.empty((0, 6))]
+        least_score = min(self.gate or 1, self.settings.defect_confidence)
+        for tile, boxes in zip(
+            tiles, self.detector((self._cut(image, tile) for tile in tiles), least_score), strict=True
+        ):
+            covered[tile.core] = True
+            down, across = _pixels(tile.rows.whole), _pixels(tile.columns.whole)
+            origin, end = (across.start, down.start), np.minimum((across.stop, down.stop), image.shape[1::-1])
+            boxes[:, :4] = np.clip(boxes[:, :4] + origin * 2, origin * 2, np.tile(end, 2))
+            found.append(boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)])
+        return covered, np.vstack(found)
+
+    def _segment(self, image: Image, suspect: Mask, cells: Mask) -> Grey:
+        """Looks at the suspect ones among `cells`, and follows each crack beyond them."""
+        probability = np.zeros(np.multiply(cells.shape, CELL_PX), np.uint8)
+        left, cracked = cells.copy(), np.zeros_like(cells)
+        while tiles := self._segmenter_tiles.cover(suspect & left):
+            for tile, whole in zip(tiles, self.segmenter(self._cut(image, tile) for tile in tiles), strict=True):
+                core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]
+                place = probability[_pixels(tile.rows.core), _pixels(tile.columns.core)]
+                np.maximum(place, core, out=place)
+                strongest = (
+                    core.reshape(-1, CELL_PX, core.shape[1])
+                    .max(axis=1)
+                    .reshape(len(tile.rows.core), -1, CELL_PX)
+                    .max(axis=2)
+                )
+                cracked[tile.core] |= strongest > 255 * self.threshold
+                left[tile.core] = False
+            suspect = grown(grown(cracked, 2) & left, _FOLLOWED_CELLS)
+        return probability
 
     @staticmethod
     def _cut(image: Image, tile: Tile) -> Image:
-        top, left = tile.row * CELL_PX, tile.column * CELL_PX
-        cut = image[top : top + TILE_PX, left : left + TILE_PX]
-        return cv2.copyMakeBorder(cut, 0, TILE_PX - cut.shape[0], 0, TILE_PX - cut.shape[1], cv2.BORDER_REFLECT)
+        spans = _pixels(tile.rows.whole), _pixels(tile.columns.whole)
+        cut = image[spans]
+        below, beside = (span.stop - span.start - side for span, side in zip(spans, cut.shape, strict=False))
+        return cv2.copyMakeBorder(cut, 0, below, 0, beside, cv2.BORDER_REFLECT) if below or beside else cut

@@ -2,8 +2,9 @@
 
 import ast
 import hashlib
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ class _Network:
     def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
         self.path: Path = model_path(name_or_path, self.role)
         self.engine = load_engine(self.path, backend)
+        self.any_size = self.engine.any_size and self.engine.input.dtype == "uint8"
+        self._map = ThreadPoolExecutor(self.engine.workers, self.role).map if self.engine.workers > 1 else map
         if (task := self.engine.metadata.get("task")) != self.task:
             raise CrackwatchError(
                 f"{self.path.name} is not a {self.role}: its task is {task or 'not stated'}, not {self.task}"
@@ -47,12 +50,18 @@ class _Network:
         except (ValueError, SyntaxError, TypeError) as error:
             raise CrackwatchError(f"{self.path.name} has unreadable {key} metadata") from error
 
-    def _outputs(self, inputs: Iterable[Array]) -> Iterator[Array]:
-        """Each input's output, run in batches as large as the engine likes."""
-        remaining = iter(inputs)
-        while batch := list(islice(remaining, self.engine.max_batch)):
+    def _results(self, tiles: Iterable[Image], read: Callable[[Image, Array], Array]) -> Iterator[Array]:
+        """What `read` makes of each tile and its output, run in batches as large as the engine likes."""
+
+        def run(batch: list[Image]) -> list[Array]:
             filler = batch[:1] * ((self.engine.input.shape[0] or 0) - len(batch))
-            yield from self.engine.run(np.stack(batch + filler))[: len(batch)]
+            return list(map(read, batch, self.engine.run(np.stack([self._prepared(tile) for tile in batch + filler]))))
+
+        remaining = iter(tiles)
+        return chain.from_iterable(self._map(run, iter(lambda: list(islice(remaining, self.engine.max_batch)), [])))
+
+    def _prepared(self, tile: Image) -> Array:
+        return tile
 
 
 class Segmenter(_Network):
@@ -65,10 +74,12 @@ class Segmenter(_Network):
 
     def __call__(self, tiles: Iterable[Image]) -> Iterator[Grey]:
         """Each pixel's crack probability, 0 to 255."""
-        for probability in self._outputs(tiles):
-            if probability.shape != (1, *self.engine.input.tile_shape()[:2]):
-                raise CrackwatchError(f"{self.path.name} gives {probability.shape}, not one probability for each pixel")
-            yield cv2.convertScaleAbs(probability[0], alpha=255)
+        return self._results(tiles, self._probability)
+
+    def _probability(self, tile: Image, output: Array) -> Grey:
+        if output.shape != (1, *tile.shape[:2]):
+            raise CrackwatchError(f"{self.path.name} gives {output.shape}, not one probability for each pixel")
+        return np.asarray(cv2.convertScaleAbs(output[0], alpha=255))
 
 
 class Detector(_Network):
@@ -86,18 +97,17 @@ class Detector(_Network):
 
     def __call__(self, tiles: Iterable[Image], least_score: float) -> Iterator[Array]:
         """For each tile, (n, 6): left, top, right, bottom, score and class of each box, the best first."""
-        for output in self._outputs(map(self._prepared, tiles)):
-            if output.ndim != 2 or len(output) != 4 + len(self.names):
-                raise CrackwatchError(
-                    f"{self.path.name} gives {output.shape}, not plain YOLO boxes; export it without NMS"
-                )
-            classes, anchors = np.nonzero(output[4:] >= least_score)
-            boxes, scores = output[:4, anchors].T.astype(np.float32) / self._zoom(), output[4 + classes, anchors]
-            boxes[:, :2] -= boxes[:, 2:] / 2
-            kept = cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores.tolist(), classes.tolist(), 0.0, _SAME_BOX_IOU)
-            yield np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, classes])[
-                np.array(kept, int).ravel()
-            ]
+        return self._results(tiles, lambda _, output: self._boxes(output, least_score))
+
+    def _boxes(self, output: Array, least_score: float) -> Array:
+        if output.ndim != 2 or len(output) != 4 + len(self.names):
+            raise CrackwatchError(f"{self.path.name} gives {output.shape}, not plain YOLO boxes; export it without NMS")
+        classes, anchors = np.nonzero(output[4:] >= least_score)
+        boxes, scores = output[:4, anchors].T.astype(np.float32) / self._zoom(), output[4 + classes, anchors]
+        boxes[:, :2] -= boxes[:, 2:] / 2
+        kept = cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores.tolist(), classes.tolist(), 0.0, _SAME_BOX_IOU)
+        found = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, classes])
+        return np.asarray(found[np.array(kept, int).ravel()])
 
     def _zoom(self) -> float:
         spec = self.engine.input

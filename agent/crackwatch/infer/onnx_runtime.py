@@ -1,18 +1,16 @@
 """The ONNX Runtime back end."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
-import numpy as np
 import onnxruntime
 
 from crackwatch.arrays import Array
 from crackwatch.errors import CrackwatchError
 from crackwatch.infer.engine import GPU_BATCH, TensorSpec
 
-_CPU_BATCH = 8
+_MOST_WORKERS = 8
 _DTYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32", "tensor(float16)": "float16"}
 
 
@@ -29,8 +27,7 @@ class OnnxRuntimeEngine:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults arrive as exceptions
         # A core for each tile: threads that share a tile wait for each other whenever the decoder takes a core.
-        options.intra_op_num_threads, cores = 1, 1 if cuda else min(cv2.getNumThreads(), _CPU_BATCH)
-        self._pool = ThreadPoolExecutor(cores, "network")
+        options.intra_op_num_threads, self.workers = 1, 1 if cuda else min(cv2.getNumThreads(), _MOST_WORKERS)
         self._name = path.name
         try:
             self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
@@ -48,15 +45,11 @@ class OnnxRuntimeEngine:
         self.input = TensorSpec(
             tuple(side if isinstance(side, int) else None for side in inputs[0].shape), _DTYPES[inputs[0].type]
         )
-        self._whole = self.input.shape[0] or (GPU_BATCH if cuda else 1)
-        self.max_batch = self._whole if cuda or self._whole > 1 else _CPU_BATCH
+        self.max_batch = self.input.shape[0] or (GPU_BATCH if cuda else 1)
+        self.any_size = not cuda and self.input.shape[:3] == (None, None, None)  # cuDNN plans each new shape afresh
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, batch: Array) -> Array:
-        parts = [batch[first : first + self._whole] for first in range(0, len(batch), self._whole)]
-        return np.concatenate(list(self._pool.map(self._run, parts)))
-
-    def _run(self, batch: Array) -> Array:
         try:
             output: Array = self._session.run([self._output_name], {self._input_name: batch})[0]
         except Exception as error:

@@ -48,6 +48,8 @@ _DTYPES = {trt.uint8: np.uint8, trt.float16: np.float16, trt.float32: np.float32
 
 
 class TensorRtEngine:
+    workers, any_size = 1, False
+
     def __init__(self, plan: bytes, precision: str, like: Engine) -> None:
         """`like` is the same model on ONNX Runtime, since a plan keeps no metadata."""
         self.backend, self.input, self.metadata = f"tensorrt-{precision}", like.input, like.metadata

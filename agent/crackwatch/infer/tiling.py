@@ -1,4 +1,4 @@
-"""Covers the wanted cells of a frame with few tiles of one shape."""
+"""Covers the wanted cells of a frame with few tiles."""
 
 from dataclasses import dataclass
 
@@ -6,50 +6,80 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Mask
-from crackwatch.infer.engine import TILE_PX
+from crackwatch.infer.engine import SIDE_STEP_PX, TILE_PX
 from crackwatch.stitch.coverage import CELL_PX
 
 _TILE_CELLS = TILE_PX // CELL_PX
-_HALO_CELLS = 2  # context only: results there are left to a neighbouring tile
+_SIDE_STEP_CELLS, _LEAST_SIDE_CELLS = SIDE_STEP_PX // CELL_PX, 16
 _SLIVER_CELLS, _LAST_SLIVER_CELLS = 5, 3
 
 
 @dataclass(frozen=True)
-class Tile:
-    """In cells. The core is the tile less its halo, which it does not need at the frame's edge."""
+class Span:
+    """A tile along one axis, in cells. The core is the whole less its halo, which the frame's edge does not need."""
 
-    row: int
-    column: int
-    core_rows: slice
-    core_columns: slice
+    whole: range
+    core: range
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: Span
+    columns: Span
 
     @property
     def core(self) -> tuple[slice, slice]:
-        return self.core_rows, self.core_columns
+        return slice(self.rows.core.start, self.rows.core.stop), slice(self.columns.core.start, self.columns.core.stop)
+
+    @property
+    def area(self) -> int:
+        return len(self.rows.whole) * len(self.columns.whole)
 
 
-def _span(first_wanted: int, cells: int) -> tuple[int, slice]:
-    start = max(min(first_wanted - _HALO_CELLS, cells - _TILE_CELLS), 0)
-    end = start + _TILE_CELLS
-    return start, slice(start + _HALO_CELLS if start else 0, end - _HALO_CELLS if end < cells else cells)
+@dataclass(frozen=True)
+class Tiler:
+    halo: int  # cells of context only: results there are left to a neighbouring tile
+    any_size: bool  # if so, a tile is no larger than what it is wanted for
+
+    def cover(self, wanted: Mask) -> list[Tile]:
+        by_rows = [Tile(tile.columns, tile.rows) for tile in self._by_columns(wanted.T)]
+        return min(self._by_columns(wanted), by_rows, key=lambda tiles: sum(tile.area for tile in tiles))
+
+    def _by_columns(self, wanted: Mask) -> list[Tile]:
+        left, tiles = wanted.copy(), []
+        height, width = wanted.shape
+        while left.any():
+            columns = self._span(int(left.any(axis=0).argmax()), width)
+            rows = self._span(int(left[:, columns.core.start : columns.core.stop].any(axis=1).argmax()), height)
+            if self.any_size:
+                new = left[Tile(rows, columns).core]
+                rows, columns = self._fitted(rows, new, height), self._fitted(columns, new.T, width)
+            tiles.append(tile := Tile(rows, columns))
+            left[tile.core] = False
+        return tiles
+
+    def _span(self, first_wanted: int, cells: int, side: int = _TILE_CELLS) -> Span:
+        start = max(min(first_wanted - self.halo, cells - side), 0)
+        end = start + side
+        return Span(
+            range(start, end), range(start + self.halo if start else 0, end - self.halo if end < cells else cells)
+        )
+
+    def _fitted(self, span: Span, wanted: Mask, cells: int) -> Span:
+        """The shortest span whose core holds the wanted rows of this one's."""
+        first, last = (np.flatnonzero(wanted.any(axis=1))[[0, -1]] + span.core.start).tolist()
+        sides = range(_LEAST_SIDE_CELLS, _TILE_CELLS + 1, _SIDE_STEP_CELLS)
+        return next(each for side in sides if last in (each := self._span(first, cells, side)).core)
 
 
-def _by_columns(wanted: Mask) -> list[Tile]:
-    left, tiles = wanted.copy(), []
-    while left.any():
-        column, columns = _span(int(left.any(axis=0).argmax()), left.shape[1])
-        row, rows = _span(int(left[:, columns].any(axis=1).argmax()), left.shape[0])
-        tiles.append(Tile(row, column, rows, columns))
-        left[rows, columns] = False
-    return tiles
+def grown(cells: Mask, by: int) -> Mask:
+    return np.asarray(cv2.dilate(cells.view(np.uint8), np.ones((2 * by + 1,) * 2, np.uint8)) > 0)
 
 
-def cover(wanted: Mask, *, last_look: bool) -> list[Tile]:
+def without_slivers(wanted: Mask, *, last_look: bool) -> Mask:
     """Slivers, such as sway uncovers along an edge, get no tile of their own: a later frame will show more."""
+    if wanted.all():
+        return wanted
     side = min(_LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS, *wanted.shape)
-    solid = (
-        cv2.morphologyEx(wanted.astype(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8), borderValue=(0,)) > 0
-    )
-    solid = wanted if wanted.all() else solid
-    by_rows = [Tile(tile.column, tile.row, tile.core_columns, tile.core_rows) for tile in _by_columns(solid.T)]
-    return min(_by_columns(solid), by_rows, key=len)
+    kernel = np.ones((side, side), np.uint8)
+    return np.asarray(cv2.morphologyEx(wanted.astype(np.uint8), cv2.MORPH_OPEN, kernel, borderValue=(0,)) > 0)

@@ -8,8 +8,7 @@ focal length this rectifies the surface; without it a usual one is assumed and w
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+import scipy
 
 from crackwatch.arrays import Array, Homography
 from crackwatch.geometry import centre, lengths, local_direction, project, similarity
@@ -44,13 +43,15 @@ def _camera_errors(poses: Array, rigid: Array) -> Array:
     )
 
 
-def _derivatives(errors: Callable[[Array], Array], poses: Array, columns: Array, unknowns: int) -> sparse.coo_matrix:
+def _derivatives(
+    errors: Callable[[Array], Array], poses: Array, columns: Array, unknowns: int
+) -> "scipy.sparse.coo_matrix":
     """Of `errors` by the eight parameters of each pose. A negative column marks a pose that is held."""
     base = errors(poses)
     slopes = (errors(poses[None] @ (np.eye(3) + _NUDGE * _GENERATORS)[:, None]) - base) / _NUDGE
     parameter, item, error = np.indices(slopes.shape)
     free = columns[item] >= 0
-    return sparse.coo_matrix(
+    return scipy.sparse.coo_matrix(
         (slopes[free], ((item * base.shape[1] + error)[free], (columns[item] * 8 + parameter)[free])),
         shape=(base.size, unknowns),
     )
@@ -85,10 +86,10 @@ def adjusted(keyframes: Mapping[int, Keyframe], links: Sequence[Link], free: Seq
         by_older = _derivatives(lambda moved: link_errors(moved, poses[newer]), poses[older], columns[older], unknowns)
         by_newer = _derivatives(lambda moved: link_errors(poses[older], moved), poses[newer], columns[newer], unknowns)
         by_camera = _derivatives(lambda moved: _camera_errors(moved, rigid), poses, columns, unknowns)
-        slopes = sparse.vstack([by_older + by_newer, by_camera], format="csr")
+        slopes = scipy.sparse.vstack([by_older + by_newer, by_camera], format="csr")
         # Slight damping holds the position, turn and scale, which nothing else fixes.
         gradient = slopes.T @ errors
-        step = spsolve((slopes.T @ slopes + sparse.identity(unknowns)).tocsc(), -gradient)
+        step = scipy.sparse.linalg.spsolve((slopes.T @ slopes + scipy.sparse.identity(unknowns)).tocsc(), -gradient)
         moved = poses.copy()
         moved[: len(free)] = poses[: len(free)] @ (np.eye(3) + np.tensordot(step.reshape(-1, 8), _GENERATORS, 1))
         return moved, float(-gradient @ step)

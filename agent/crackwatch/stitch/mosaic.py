@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+import scipy
 
 from crackwatch.arrays import Array, Homography, Image
 from crackwatch.geometry import Size, bounds, grid, project, resizing, similarity
@@ -54,11 +53,15 @@ def _gains(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> Array:
     if not links:
         return np.ones(len(keyframes))
     place = {keyframe.id: index for index, keyframe in enumerate(keyframes)}
-    steps = sparse.lil_matrix((len(links), len(keyframes)))
+    steps = scipy.sparse.lil_matrix((len(links), len(keyframes)))
     for row, link in enumerate(links):
         steps[row, place[link.older]], steps[row, place[link.newer]] = 1, -1
-    normal = (steps.T @ steps + 0.002 * sparse.identity(len(keyframes))).tocsc()
-    return np.asarray(np.exp(np.atleast_1d(spsolve(normal, steps.T @ np.array([link.log_gain for link in links])))))
+    normal = (steps.T @ steps + 0.002 * scipy.sparse.identity(len(keyframes))).tocsc()
+    return np.asarray(
+        np.exp(
+            np.atleast_1d(scipy.sparse.linalg.spsolve(normal, steps.T @ np.array([link.log_gain for link in links])))
+        )
+    )
 
 
 def _owners(keyframes: Sequence[Keyframe], canvas: Canvas) -> Array:

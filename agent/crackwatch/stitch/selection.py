@@ -14,6 +14,8 @@ from crackwatch.stitch.tracking import Tracker
 
 _STEP_PX = 490  # with the last keyframe's provisional border, this fills one column of tiles
 _STEP_SHARE = 0.35  # of the frame's side, where that is less
+_LONG_STEP_PX, _LONG_STEP_SHARE = 1000, 0.53  # two columns, in a frame that then still overlaps by about half
+_LONG_STEP_DRIFT_PX = 80  # sideways: more would leave corners between two keyframes that neither shows
 _CHOICE_FROM = 0.7  # of a step
 _WORTH_A_LOOK = 0.04  # of a step
 _LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
@@ -44,12 +46,16 @@ def _offset(view: View) -> Points:
     return np.asarray((project(view.keyframe_from_frame, middle) - middle) / _step_px(view))
 
 
-def _progress(view: View) -> float:
+def _progress(view: View, *, long_steps: bool = False) -> float:
     """The largest movement of a corner since the last keyframe, in steps."""
     if view.keyframe_from_frame is None:
         return 0.0
-    outline = corners(view.frame.size)
-    return float((np.abs(project(view.keyframe_from_frame, outline) - outline) / _step_px(view)).max())
+    outline, steps = corners(view.frame.size), [_step_px(view)]
+    if long_steps and not view.strip:
+        straight = np.array([[_LONG_STEP_PX, _LONG_STEP_DRIFT_PX], [_LONG_STEP_DRIFT_PX, _LONG_STEP_PX]])
+        steps += list(straight[np.multiply(view.frame.size, _LONG_STEP_SHARE) >= _LONG_STEP_PX])
+    moved = np.abs(project(view.keyframe_from_frame, outline) - outline)
+    return min(float((moved / step).max()) for step in steps)
 
 
 class KeyframeSelector:
@@ -103,7 +109,9 @@ class KeyframeSelector:
 
     def _tracked(self, view: View, before: View) -> Iterator[View]:
         assert self._keyframe
-        progress, sharpness = _progress(view), view.clarity.sharpness
+        # In the air, short steps bring the alerts sooner.
+        progress, earlier = (_progress(each, long_steps=not self._live) for each in (view, before))
+        sharpness = view.clarity.sharpness
         if progress <= 1 or not self._best:
             self._consider(view, progress if progress < _CHOICE_FROM else 1 + (sharpness + 0.05) * progress**0.5)
         assert self._best
@@ -111,7 +119,7 @@ class KeyframeSelector:
         refocused = sharpness > _CLEARLY_SHARPER * self._keyframe.clarity.sharpness + 0.05
         if turn := self._turning_point(view):
             yield replace(self._choose(turn), last_look=True)
-        elif progress > 1 or (2 * progress - _progress(before) > 1 and self._tracker.stride == 1):
+        elif progress > 1 or (2 * progress - earlier > 1 and self._tracker.stride == 1):
             yield self._choose(self._best[1])
         elif (overdue or refocused) and self._since_keyframe_s(view) > _LIVE_WAIT_S:
             yield self._choose(view)

@@ -71,6 +71,7 @@ class Yolo(Network):
                 )
                 attended.f, attended.i = layer.f, layer.i  # how Ultralytics routes a layer's inputs
                 yolo.model[index] = attended
+        yolo.model[-1].dynamic = True  # its anchors follow the picture's size, in an export too
         self.yolo = yolo.train()
 
     def forward(self, pictures: Tensor) -> Tensor:
