@@ -17,6 +17,7 @@ from crackwatch.errors import CrackwatchError
 _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
 _USUAL_FPS = 30
+_DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
 
 
 def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
@@ -86,7 +87,7 @@ class VideoFile(Source):
 
         with self._open() as container:
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.thread_type, stream.thread_count = "AUTO", _DECODERS
             start_s = float((stream.start_time or 0) * (stream.time_base or 0))
             sought = resume.timestamp if resume and self._seekable else None
             try:

@@ -10,7 +10,7 @@ from crackwatch.stitch.curvature import CurvatureGauge
 _LONG_SIDE_PX = 560
 _WINDOW = (15, 15)
 _LEAST_POINTS = 10
-_STRIDE_SHARE, _MAX_STRIDE = 0.05, 4  # of the long side, and frames: the most between two steps
+_STRIDE_SHARE, _MAX_STRIDE = 0.05, 6  # of the long side, and frames: the most between two steps
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 
 
