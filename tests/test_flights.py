@@ -151,6 +151,7 @@ def test_one_and_a_half_turns_round_a_pier_count_each_crack_once(tmp_path):
         sorted(true.length_px for true in cracks), rel=0.1
     )
     assert_replay_gives(events(tmp_path / "out", "cracks"), survey)
+    assert survey["segments"][0]["coverage"]["area_px"] == pytest.approx(3200 * CAMERA.size[1], rel=0.08)
 
 
 def test_a_missed_strip_raises_one_alert_and_is_in_the_survey(tmp_path):

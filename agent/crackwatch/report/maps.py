@@ -87,5 +87,5 @@ def crack_maps(survey: ReviewedSurvey, segment: dict[str, Any]) -> Iterator[Imag
                 _DEFECT_BGR,
                 2,
             )
-        draw_cracks(image, cracks, place)
+        draw_cracks(image, cracks, place, segment["girth_px"])
         yield _with_scale_bar(image, zoom, segment["mm_per_px"])

@@ -79,10 +79,13 @@ def best_view_of(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Arr
 
 
 class Footprint:
-    """The ground that keyframes cover, as a coarse picture."""
+    """The ground that keyframes cover, as a coarse picture. All turns round a pier lie on the newest keyframe's."""
 
     def __init__(self, keyframes: Sequence[Keyframe]) -> None:
-        outlines = [keyframe.outline for keyframe in keyframes]
+        newest = max(keyframes, key=lambda keyframe: keyframe.id)
+        outlines = [project(newest.same_turn(keyframe), keyframe.outline) for keyframe in keyframes]
+        if girth := newest.girth:
+            outlines = [outline + np.array([turn * girth, 0]) for outline in outlines for turn in (-1, 0, 1)]
         box = bounds(np.vstack(outlines))
         side = float(np.median([min(keyframe.size) * keyframe.units_per_px for keyframe in keyframes]))
         self._cell = side / _GAP_CELLS_PER_FRAME
@@ -93,10 +96,10 @@ class Footprint:
             cv2.fillConvexPoly(
                 self._seen, np.round((outline - self._origin) / self._cell * 16).astype(np.int32), (1,), shift=4
             )
-        self.area = sum(
-            cv2.contourArea(ring, True)
-            for ring in cv2.findContours(self._seen, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-        ) * -(self._cell**2)
+        across = np.arange(columns) * self._cell + self._origin[0] - newest.middle[0]
+        self._counted = np.abs(across) <= (girth or np.inf) / 2
+        rings, _ = cv2.findContours(self._seen * self._counted, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        self.area = sum(cv2.contourArea(ring, True) for ring in rings) * -(self._cell**2)
 
     def gaps(self) -> list[Points]:
         """Outlines of unseen places that lie between seen ones less than a frame apart."""
@@ -109,5 +112,5 @@ class Footprint:
         real[0] = False
         # Seen ground is drawn generously, so a gap is a cell larger than it looks here.
         unseen = cv2.dilate(real[labels.astype(int)].astype(np.uint8), np.ones((3, 3), np.uint8))
-        rings, _ = cv2.findContours(unseen, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        rings, _ = cv2.findContours(unseen * self._counted, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         return [ring.reshape(-1, 2) * self._cell + self._origin for ring in rings]

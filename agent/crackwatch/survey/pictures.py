@@ -13,7 +13,7 @@ from PIL import ImageDraw, ImageFont
 from crackwatch.arrays import Array, Homography, Image, Points
 from crackwatch.cracks.crack import Crack
 from crackwatch.files import write_whole
-from crackwatch.geometry import Size, bounds, inside, project, resampled, wrapped
+from crackwatch.geometry import Size, bounds, corners, inside, project, resampled, wrapped
 from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.mosaic import Canvas, render
 from crackwatch.stitch.surface_map import SurfaceMap
@@ -98,12 +98,25 @@ def _places(trunk: Points, size: Array, limit: Array, spacing: float) -> Array:
     return np.hstack([origins, origins + size])
 
 
-def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homography) -> None:
+def _shifts_into(box: Array, crack: Crack, girth: float | None) -> Array:
+    if not girth:
+        return np.zeros(1)
+    left, _, right, _ = bounds(np.vstack(crack.paths))
+    return np.asarray(np.arange(np.ceil((box[0] - right) / girth), (box[2] - left) / girth) * girth)
+
+
+def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homography, girth: float | None) -> None:
+    """On an unrolled pier, each is drawn on every turn that shows it."""
     height, width = image.shape[:2]
     text_px = text_size_px(image)
-    lines = [[project(image_from_surface, np.array(path)) for path in crack.paths] for crack in cracks]
+    shown = bounds(project(np.linalg.inv(image_from_surface), corners((width, height))))
+    placed = [
+        (crack, [project(image_from_surface, np.add(path, (shift, 0))) for path in crack.paths])
+        for crack in cracks
+        for shift in _shifts_into(shown, crack, girth)
+    ]
     taken = np.zeros((height // _CELL_PX + 1, width // _CELL_PX + 1), np.uint8)
-    for crack, own in zip(cracks, lines, strict=True):
+    for crack, own in placed:
         fine = [(line * _CELL_PX).round().astype(np.int32) for line in own]
         cv2.polylines(image, fine, False, COLOURS[crack.orientation], max(text_px // 8, 2), cv2.LINE_AA, 3)
         cv2.polylines(taken, fine, False, (1,), shift=6)
@@ -112,7 +125,7 @@ def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homog
         left, top, right, bottom = box // _CELL_PX
         return taken[top : bottom + 1, left : right + 1]
 
-    for crack, own in zip(cracks, lines, strict=True):
+    for crack, own in placed:
         if not len(trunk := own[0][inside(own[0], (width, height))]):
             continue
         # In a crowd the full label gives way to the id alone.
@@ -144,6 +157,11 @@ def write_pictures(
         plain, drawn = picture_names(surface, segment)
         with ThreadPoolExecutor(1) as pool:
             plain_jpeg, mosaic = pool.submit(jpeg, mosaic), mosaic.copy()
-            draw_cracks(mosaic, [crack for crack in cracks if crack.segment == segment], canvas.mosaic_from_surface)
+            draw_cracks(
+                mosaic,
+                [crack for crack in cracks if crack.segment == segment],
+                canvas.mosaic_from_surface,
+                keyframes[0].girth,
+            )
             write_whole(store.folder / drawn, jpeg(mosaic))
             write_whole(store.folder / plain, plain_jpeg.result())
