@@ -136,6 +136,12 @@ def test_a_narrow_strip_gets_narrow_tiles_where_the_engine_takes_them(any_size, 
     assert [tile.area for tile in Tiler(2, any_size).cover(wanted)] == areas
 
 
+@pytest.mark.parametrize(("piece_px", "length_px"), [(14, 300), (60, 405)])
+def test_a_gap_is_bridged_to_a_piece_but_not_to_a_crumb(piece_px, length_px):
+    (found,) = cracks_of([np.array([[100, 300], [400, 300]]), np.array([[445, 300], [445 + piece_px, 300]])])
+    assert found.length_px == pytest.approx(length_px, abs=4)
+
+
 def test_a_crack_is_followed_far_beyond_its_box():
     wall = generate_wall((1900, 700), 7, [support.crack((100, 300), 3, 1700)])
     finder = CrackFinder()
@@ -147,6 +153,8 @@ def test_a_crack_is_followed_far_beyond_its_box():
     ]
     detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
     assert finder(wall.image).cracks == []
+    known = wall.cracks[0].path[:1]  # as from an earlier keyframe
+    assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, known=known)).cracks) == 1
 
 
 @pytest.fixture

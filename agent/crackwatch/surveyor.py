@@ -71,7 +71,8 @@ class Surveyor:
         self._stitcher.place(keyframe, features, previous, view.keyframe_from_frame)
         last_look = view.last_look or self._source.stills
         wanted = worth_inspecting(self.map, keyframe, last_look=last_look)
-        inspection = self._inspector.inspect(prepared.image, wanted, last_look=last_look)
+        known = self.census.seen_from(keyframe) if wanted.any() else None
+        inspection = self._inspector.inspect(prepared.image, wanted, known, last_look=last_look)
         keyframe.inspected = inspection.cells
         samples = trace(grey, inspection, self._inspector.threshold)
         self._defects.add(keyframe, inspection.defects, self._inspector.detector.names)

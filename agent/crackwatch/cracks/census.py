@@ -17,8 +17,9 @@ from crackwatch.config import Settings
 from crackwatch.cracks.crack import Crack, Position, is_crack, measure
 from crackwatch.cracks.grading import condition_state, in_millimetres, spacings_mm
 from crackwatch.cracks.linking import PLACED, Figure, link, placed
-from crackwatch.geometry import bounds, project, rolled, touching
+from crackwatch.geometry import bounds, inside, project, rolled, touching
 from crackwatch.stitch.coverage import best_view_of
+from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _SAME_PLACE_PX = 14
@@ -77,6 +78,16 @@ class Census:
         )
         self._rescale({self._map.keyframes[keyframe_id].segment for keyframe_id in moved}, changes, _RESCALE_SHARE)
         return changes
+
+    def seen_from(self, keyframe: Keyframe) -> Points:
+        """Where this keyframe's frame shows the lines that others found."""
+        seen = [
+            project(keyframe.from_frame_of(other), self._points[other.id]["seen"]["xy"])
+            for other in self._map.overlapping(keyframe)
+            if other.id in self._points
+        ]
+        points = np.vstack([np.empty((0, 2)), *seen])
+        return np.asarray(points[inside(points, keyframe.size)])
 
     def finish(self) -> CrackChanges:
         """Adds what needs all cracks: their spacing, and each segment's final scale."""

@@ -9,7 +9,7 @@ import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.cracks.branches import trees
-from crackwatch.cracks.tracing import SAMPLE
+from crackwatch.cracks.tracing import SAMPLE, STEP_PX
 from crackwatch.geometry import bounds, lengths, local_scale, project, rolled, wrapped
 from crackwatch.stitch.keyframe import Keyframe
 
@@ -28,6 +28,7 @@ _SLACK_SHARE = 0.003  # of the frame's long side
 _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
 _END_SAMPLES = 10
+_GAP_PER_LENGTH = 2.0
 
 
 def placed(keyframe: Keyframe, samples: Array, chosen: Array) -> Array:
@@ -88,9 +89,10 @@ def _bridges(
     facing = np.minimum((gap * outward[one]).sum(axis=1), -(gap * outward[two]).sum(axis=1)) > _LEAST_COSINE * span
     # The sideways limit keeps two parallel cracks apart where one ends and the other begins.
     in_line = np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) <= _SIDESTEP_PX * scale[one]
-    return np.vstack(
-        [touches, np.column_stack([ends[one], ends[two]])[facing & in_line & (span <= max_gap_px * scale[one])]]
-    )
+    # A crumb in the concrete's grain must not draw a crack's tip across a gap far longer than itself.
+    reach = np.minimum(np.tile(lasts - firsts + 1, 2) * STEP_PX * _GAP_PER_LENGTH, max_gap_px) * scale
+    close = span <= np.minimum(reach[one], reach[two])
+    return np.vstack([touches, np.column_stack([ends[one], ends[two]])[facing & in_line & close]])
 
 
 def link(points: Array, max_gap_px: float, girth: float | None = None) -> Iterator[Figure]:

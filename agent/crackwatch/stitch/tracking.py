@@ -86,7 +86,8 @@ class Tracker:
             before[:, 1].astype(int), before[:, 0].astype(int)
         ]
         # Unrelated patches differ by about 1.4 times their contrast.
-        good = (found.ravel() > 0) & (error.ravel() < 0.9 * contrast)
+        good = found.ravel() > 0  # for the others, OpenCV leaves `error` as whatever was in memory
+        good[good] = error.ravel()[good] < 0.9 * contrast[good]
         flow = np.where(good[:, None], after - before, np.nan).reshape(rows, columns, 2)
         self.curvature.step(before[:columns, 0] / scale, flow / scale, width / scale)
         if strip := self.curvature.strip:
