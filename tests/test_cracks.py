@@ -31,7 +31,7 @@ def cracks_of(lines, thickness=1, grey=None):
     mask = np.zeros((600, 600), np.uint8)
     cv2.polylines(mask, [np.round(line).astype(np.int32) for line in lines], False, 255, thickness)
     samples = trace(200 - mask // 2 if grey is None else grey, Inspection(None, mask, np.empty((0, 5))), 0.5)
-    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), SETTINGS.max_gap_px)
+    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), SETTINGS)
     return [measure(figure, 1, 0, SETTINGS) for figure in figures if is_crack(figure, SETTINGS)]
 
 
@@ -136,10 +136,17 @@ def test_a_narrow_strip_gets_narrow_tiles_where_the_engine_takes_them(any_size, 
     assert [tile.area for tile in Tiler(2, any_size).cover(wanted)] == areas
 
 
-@pytest.mark.parametrize(("piece_px", "length_px"), [(14, 300), (60, 405)])
-def test_a_gap_is_bridged_to_a_piece_but_not_to_a_crumb(piece_px, length_px):
-    (found,) = cracks_of([np.array([[100, 300], [400, 300]]), np.array([[445, 300], [445 + piece_px, 300]])])
-    assert found.length_px == pytest.approx(length_px, abs=4)
+@pytest.mark.parametrize(
+    ("piece_px", "sure", "beyond", "length_px"),
+    [(20, False, False, 300), (20, True, False, 365), (60, False, False, 405), (20, False, True, 490)],
+)
+def test_a_gap_is_bridged_to_any_piece_but_a_doubtful_crumb_at_the_tip(piece_px, sure, beyond, length_px):
+    mask, settings = np.zeros((600, 600), np.uint8), CrackSettings(min_confidence=0.9)
+    mask[300, 100:400], mask[300, 445 : 445 + piece_px] = 255, 255 if sure else 210
+    mask[300, 510:590] = 255 * beyond
+    samples = trace(200 - mask // 2, Inspection(None, mask, None), 0.5)
+    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), settings)
+    assert max(measure(figure, 1, 0, settings).length_px for figure in figures) == pytest.approx(length_px, abs=4)
 
 
 def test_a_crack_is_followed_far_beyond_its_box():

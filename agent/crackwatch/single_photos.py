@@ -48,7 +48,7 @@ class CrackFinder:
         settings, threshold = self.inspector.settings, self.inspector.threshold
         samples = trace(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), inspection, threshold)
         points = placed(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])), samples, np.arange(len(samples)))
-        figures = [figure for figure in link(points, settings.cracks.max_gap_px) if is_crack(figure, settings.cracks)]
+        figures = [figure for figure in link(points, settings.cracks) if is_crack(figure, settings.cracks)]
         cracks = [
             in_millimetres(measure(figure, number, 0, settings.cracks), settings.mm_per_px, settings.grading)
             for number, figure in enumerate(figures, 1)

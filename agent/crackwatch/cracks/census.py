@@ -141,9 +141,7 @@ class Census:
         figures = [
             figure
             for segment, parts in by_segment.items()
-            for figure in link(
-                np.concatenate(parts), self._settings.cracks.max_gap_px, self._map.segments[segment][0].girth
-            )
+            for figure in link(np.concatenate(parts), self._settings.cracks, self._map.segments[segment][0].girth)
         ]
         for figure in figures:
             for keyframe_id in figure.keyframes:

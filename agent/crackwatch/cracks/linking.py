@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Points
+from crackwatch.config import CrackSettings
 from crackwatch.cracks.branches import trees
 from crackwatch.cracks.tracing import SAMPLE, STEP_PX
 from crackwatch.geometry import bounds, lengths, local_scale, project, rolled, wrapped
@@ -28,7 +29,7 @@ _SLACK_SHARE = 0.003  # of the frame's long side
 _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
 _END_SAMPLES = 10
-_GAP_PER_LENGTH = 2.0
+_CRUMB_PX = 30
 
 
 def placed(keyframe: Keyframe, samples: Array, chosen: Array) -> Array:
@@ -62,10 +63,10 @@ class Figure:
 
 
 def _bridges(
-    points: Array, firsts: Array, lasts: Array, strand: Array, max_gap_px: float, girth: float | None
+    points: Array, firsts: Array, lasts: Array, strand: Array, settings: CrackSettings, girth: float | None
 ) -> Array:
     """Edges from the ends of strands: to what they touch, and to the facing end that continues them."""
-    ends = np.concatenate([firsts, lasts])
+    ends, max_gap_px = np.concatenate([firsts, lasts]), settings.max_gap_px
     behind = np.concatenate([np.minimum(firsts + _END_SAMPLES, lasts), np.maximum(lasts - _END_SAMPLES, firsts)])
     xy, scale, slack = points["xy"], points["scale"][ends], points["slack"][ends]
     outward = xy[ends] - xy[behind]
@@ -89,13 +90,24 @@ def _bridges(
     facing = np.minimum((gap * outward[one]).sum(axis=1), -(gap * outward[two]).sum(axis=1)) > _LEAST_COSINE * span
     # The sideways limit keeps two parallel cracks apart where one ends and the other begins.
     in_line = np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) <= _SIDESTEP_PX * scale[one]
-    # A crumb in the concrete's grain must not draw a crack's tip across a gap far longer than itself.
-    reach = np.minimum(np.tile(lasts - firsts + 1, 2) * STEP_PX * _GAP_PER_LENGTH, max_gap_px) * scale
-    close = span <= np.minimum(reach[one], reach[two])
-    return np.vstack([touches, np.column_stack([ends[one], ends[two]])[facing & in_line & close]])
+    pairs = np.column_stack([one, two])[facing & in_line & (span <= max_gap_px * scale[one])]
+    return np.vstack([touches, ends[_without_loose_crumbs(pairs, points, firsts, settings.min_confidence or 0)]])
 
 
-def link(points: Array, max_gap_px: float, girth: float | None = None) -> Iterator[Figure]:
+def _without_loose_crumbs(pairs: Array, points: Array, firsts: Array, min_confidence: float) -> Array:
+    """A doubtful crumb may be a stepping stone between two pieces, but must not draw a tip on into the grain.
+
+    `pairs` index the strands' first ends, followed by their last ends.
+    """
+    counts = np.diff(firsts, append=len(points))
+    sure = np.add.reduceat(points["seen"]["probability"], firsts) >= counts * min_confidence
+    solid = np.tile(sure | (counts * STEP_PX > _CRUMB_PX), 2)
+    anchored = np.isin(np.arange(len(solid)), pairs[solid[pairs[:, ::-1]]])
+    solid |= np.tile(anchored.reshape(2, -1).all(axis=0), 2)
+    return np.asarray(pairs[solid[pairs].all(axis=1)])
+
+
+def link(points: Array, settings: CrackSettings, girth: float | None = None) -> Iterator[Figure]:
     if not len(points):
         return
     points = points[np.lexsort((points["index"], points["keyframe"]))]
@@ -106,7 +118,7 @@ def link(points: Array, max_gap_px: float, girth: float | None = None) -> Iterat
     firsts = np.flatnonzero(starts)
     lasts = np.append(firsts[1:], len(points)) - 1
     along = np.flatnonzero(follows)[:, None] + (0, 1)
-    edges = np.vstack([along, _bridges(points, firsts, lasts, np.cumsum(starts), max_gap_px, girth)])
+    edges = np.vstack([along, _bridges(points, firsts, lasts, np.cumsum(starts), settings, girth)])
     for paths in trees(rolled(points["xy"], girth), edges):
         if girth:  # a crack across the place where the pier was cut open stays in one piece
             for path in paths:
