@@ -107,7 +107,7 @@ def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: in
 def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, {"crf": "21", "preset": "superfast"})
-        stream.thread_type = "AUTO"
+        stream.thread_type, stream.thread_count = "AUTO", 3  # x264's output depends on the count
         for index, picture in enumerate(pictures):
             if not index:
                 stream.height, stream.width = picture.shape[:2]
