@@ -20,7 +20,7 @@ class Stage:
 STAGES = (
     Stage("wide-cracknet", "teacher", 15500, 4000),
     Stage("wide-cracknet", "wide-cracknet", 22500, 3500, start_from="teacher", teacher="teacher"),
-    Stage("yolo11n-simam", "yolo11n-simam", 10000, 3000, teacher="teacher"),
+    Stage("yolo11n-simam", "yolo11n-simam", 17500, 3500, teacher="teacher"),
     Stage("doc-cracknet", "doc-cracknet", 4000, 1500, teacher="teacher"),
 )
 
