@@ -19,7 +19,7 @@ from crackwatch.cracks.grading import condition_state, meets, spacings_mm
 from crackwatch.cracks.linking import link, placed
 from crackwatch.cracks.orientation import classify
 from crackwatch.cracks.tracing import trace
-from crackwatch.infer.inspector import Inspection
+from crackwatch.infer.inspector import Earlier, Inspection
 from crackwatch.infer.tiling import Tiler
 from crackwatch.simulate.wall import generate_wall
 from crackwatch.stitch.keyframe import Keyframe
@@ -160,8 +160,8 @@ def test_a_crack_is_followed_far_beyond_its_box():
     ]
     detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
     assert finder(wall.image).cracks == []
-    known = wall.cracks[0].path[:1]  # as from an earlier keyframe
-    assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, known=known)).cracks) == 1
+    earlier = Earlier(wall.cracks[0].path[:1], np.zeros((44, 119), bool))
+    assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, earlier=earlier)).cracks) == 1
 
 
 @pytest.fixture

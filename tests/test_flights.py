@@ -9,6 +9,7 @@ import pytest
 from support import Film, assert_each_crack_once, assert_replay_gives, crack, events, film, read_survey, survey_of
 
 from crackwatch.geometry import resampled
+from crackwatch.infer.networks import Detector
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, flight_over, hover, poses, views, write_video
 from crackwatch.simulate.pier import pier_views
@@ -71,6 +72,20 @@ def test_pieces_that_turn_out_to_be_one_crack_are_merged(tmp_path):
     survey, _ = fly(tmp_path, generate_wall((2400, 800), 14, [upper, lower]), PASS)
     assert [found["id"] for found in survey["cracks"]] == [1]
     assert [event["merged_ids"] for event in events(tmp_path / "out", "cracks") if event["event"] == "merged"] == [[2]]
+
+
+@pytest.mark.parametrize("blind_call", [1, 2])
+def test_a_crack_is_whole_though_one_keyframe_gives_it_no_box(tmp_path, monkeypatch, blind_call):
+    calls, detect = itertools.count(), Detector.__call__  # the first call is the check at start-up
+
+    def sometimes_blind(detector, tiles, least_score):
+        return detect(detector, tiles, 2.0 if next(calls) == blind_call else least_score)
+
+    monkeypatch.setattr(Detector, "__call__", sometimes_blind)
+    wall = generate_wall((2400, 800), 14, [crack((780, 300), 20, 450)])
+    survey, shot = fly(tmp_path, wall, PASS[:25])
+    assert [found["length_px"] for found in survey["cracks"]] == [pytest.approx(wall.cracks[0].length_px, rel=0.05)]
+    assert survey_of(shot.video, tmp_path / "out")["cracks"] == survey["cracks"]  # as stored, too
 
 
 @pytest.mark.parametrize("tilt", [(20, 0), (0, 20)])

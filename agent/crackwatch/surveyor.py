@@ -8,10 +8,10 @@ from crackwatch.capture.lens import Lens
 from crackwatch.cracks.census import Census, CrackChanges
 from crackwatch.cracks.defects import DefectCensus
 from crackwatch.cracks.tracing import trace
-from crackwatch.infer.inspector import Inspector
+from crackwatch.infer.inspector import Earlier, Inspector
 from crackwatch.link.messages import Announcer, News
 from crackwatch.preparation import PreparedView
-from crackwatch.stitch.coverage import worth_inspecting
+from crackwatch.stitch.coverage import hand_over, worth_inspecting
 from crackwatch.stitch.keyframe import Keyframe, Subject
 from crackwatch.stitch.reference import level, scale_reading
 from crackwatch.stitch.selection import View
@@ -70,10 +70,11 @@ class Surveyor:
         keyframe = self._keyframe(view, grey)
         self._stitcher.place(keyframe, features, previous, view.keyframe_from_frame)
         last_look = view.last_look or self._source.stills
-        wanted = worth_inspecting(self.map, keyframe, last_look=last_look)
-        known = self.census.seen_from(keyframe) if wanted.any() else None
-        inspection = self._inspector.inspect(prepared.image, wanted, known, last_look=last_look)
+        wanted, as_good = worth_inspecting(self.map, keyframe, last_look=last_look)
+        earlier = Earlier(self.census.seen_from(keyframe), as_good) if wanted.any() else None
+        inspection = self._inspector.inspect(prepared.image, wanted, earlier, last_look=last_look)
         keyframe.inspected = inspection.cells
+        outdone = hand_over(self.map, keyframe, inspection.taken_over)
         samples = trace(grey, inspection, self._inspector.threshold)
         self._defects.add(keyframe, inspection.defects, self._inspector.detector.names)
         alerts = list(self._watch.step(keyframe, previous if previous and previous.subject == self.subject else None))
@@ -85,6 +86,7 @@ class Surveyor:
         dropped = self._drop_stub(previous) if previous and previous.segment != keyframe.segment else []
         with self._store.transaction():
             self._store.add_keyframe(keyframe, samples, features, lean=lean)
+            self._store.save_inspected(outdone)
             self._store.bookmark(self.record.id, Bookmark(frame.index, frame.timestamp))
             self._store.note_source(self.record.id, self._source.problems, finished=False)
             for alert in alerts:

@@ -1,21 +1,20 @@
 """Looks for cracks in the wanted part of a frame, at the camera's resolution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
-from crackwatch.geometry import Size
 from crackwatch.infer.networks import Detector, Segmenter
-from crackwatch.infer.tiling import Tile, Tiler, grown, without_slivers
+from crackwatch.infer.tiling import Tile, Tiler, grown, joined_to, without_slivers
 from crackwatch.stitch.coverage import CELL_PX, cell_counts
 
 _DETECTOR_HALO_CELLS = 2
 _SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
 _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
-_TIP_PX, _TIP_GATE_SHARE = 144, 0.35  # the tip of a crack that enters the frame gets only a faint box
+_ROUND_KNOWN_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,16 @@ class Inspection:
     cells: Mask  # the coverage cells that were inspected
     probability: Grey  # of a crack, 0 to 255, for each pixel of the frame
     defects: Array  # (n, 6): left, top, right, bottom, score and class of each box that is not a crack's
+    # Where a crack runs back into ground that earlier keyframes inspected, and they missed it.
+    taken_over: Mask = field(default_factory=lambda: np.zeros((0, 0), bool))
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier keyframes know of a frame. It is needed because a crack's short end gets no box."""
+
+    cracks: Points
+    as_good: Mask  # the cells that they inspected, and this frame shows about as well
 
 
 def _pixels(cells: range, origin: int = 0) -> slice:
@@ -52,26 +61,29 @@ class Inspector:
         self._segment(blank, cell, cell, ~cell)
 
     def inspect(
-        self, image: Image, wanted: Mask | None = None, known: Points | None = None, *, last_look: bool = False
+        self, image: Image, wanted: Mask | None = None, earlier: Earlier | None = None, *, last_look: bool = False
     ) -> Inspection:
-        """Cracks are followed on from the `known` points, since the short tail of one gets no box."""
         height, width = image.shape[:2]
         wanted = np.ones(cell_counts((width, height))[::-1], bool) if wanted is None else wanted
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
         covered, boxes = self._detect(image, grown(without_slivers(wanted, last_look=last_look), 1))
         cells = covered & grown(wanted, 1)
         cracks = np.isin(boxes[:, 5], self.detector.crack_classes)
-        suspect, cracked = self._boxed(boxes[cracks], (width, height)), np.zeros_like(cells)
-        if known is not None:
-            cracked[tuple(((known + 0.5) // CELL_PX).astype(int).T[::-1])] = True
-        probability = self._segment(image, cells, suspect, cracked)
+        boxed, known, spare = np.full_like(cells, not self.gate), np.zeros_like(cells), np.zeros_like(cells)
+        for left, top, right, bottom in (boxes[cracks & (boxes[:, 4] >= self.gate), :4] // CELL_PX).astype(int):
+            boxed[top : bottom + 1, left : right + 1] = True
+        if earlier:
+            known[tuple(((earlier.cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
+            spare = earlier.as_good & ~grown(known, _ROUND_KNOWN_CELLS)
+        probability, cracked = self._segment(image, cells | spare, grown(boxed, _ROUND_BOX_CELLS) & cells, known)
+        taken = spare & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
         defects = boxes[~cracks & (boxes[:, 4] >= self.settings.defect_confidence)]
-        return Inspection(cells, probability[:height, :width], defects)
+        return Inspection(cells | grown(taken, 1), probability[:height, :width], defects, taken)
 
     def _detect(self, image: Image, wanted: Mask) -> tuple[Mask, Array]:
         """The cells that were looked at, and the boxes in the frame's pixels."""
         tiles, covered, found = self._detector_tiles.cover(wanted), np.zeros_like(wanted), [np.empty((0, 6))]
-        least_score = min(self.gate * _TIP_GATE_SHARE or 1, self.settings.defect_confidence)
+        least_score = min(self.gate or 1, self.settings.defect_confidence)
         for tile, boxes in zip(
             tiles, self.detector((self._cut(image, tile) for tile in tiles), least_score), strict=True
         ):
@@ -82,21 +94,16 @@ class Inspector:
             found.append(boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)])
         return covered, np.vstack(found)
 
-    def _boxed(self, boxes: Array, size: Size) -> Mask:
-        """The cells in and round the boxes that pass the gate."""
-        first, last = boxes[:, :2], boxes[:, 2:4]
-        tips = ((first < CELL_PX) | (last + CELL_PX > size)).any(axis=1) & (last - first < _TIP_PX).all(axis=1)
-        passed = boxes[:, 4] >= self.gate * np.where(tips, _TIP_GATE_SHARE, 1)
-        cells = np.full(cell_counts(size)[::-1], not self.gate)
-        for left, top, right, bottom in (boxes[passed, :4] // CELL_PX).astype(int):
-            cells[top : bottom + 1, left : right + 1] = True
-        return grown(cells, _ROUND_BOX_CELLS)
+    def _segment(self, image: Image, cells: Mask, suspect: Mask, known: Mask) -> tuple[Grey, Mask]:
+        """Looks at the suspect ones among `cells`, and follows each crack, known or found, to its end.
 
-    def _segment(self, image: Image, cells: Mask, suspect: Mask, cracked: Mask) -> Grey:
-        """Looks at the suspect ones among `cells`, and follows each crack, known or found, to its end."""
+        Gives the probabilities, and the cells in which it found a crack.
+        """
         probability = np.zeros(np.multiply(cells.shape, CELL_PX), np.uint8)
-        left, cracked = cells.copy(), cracked.copy()
-        while tiles := self._segmenter_tiles.cover(left & (suspect | grown(grown(cracked, 2) & left, _FOLLOWED_CELLS))):
+        left, cracked = cells.copy(), np.zeros_like(cells)
+        while tiles := self._segmenter_tiles.cover(
+            left & (suspect | grown(grown(known | cracked, 2) & left, _FOLLOWED_CELLS))
+        ):
             for tile, whole in zip(tiles, self.segmenter(self._cut(image, tile) for tile in tiles), strict=True):
                 core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]
                 place = probability[_pixels(tile.rows.core), _pixels(tile.columns.core)]
@@ -109,7 +116,7 @@ class Inspector:
                 )
                 cracked[tile.core] |= strongest > 255 * self.threshold
                 left[tile.core] = False
-        return probability
+        return probability, cracked
 
     @staticmethod
     def _cut(image: Image, tile: Tile) -> Image:

@@ -76,6 +76,11 @@ def grown(cells: Mask, by: int) -> Mask:
     return np.asarray(cv2.dilate(cells.view(np.uint8), np.ones((2 * by + 1,) * 2, np.uint8)) > 0)
 
 
+def joined_to(cells: Mask, seeds: Mask) -> Mask:
+    labels = cv2.connectedComponents(cells.view(np.uint8))[1]
+    return np.isin(labels, labels[seeds & cells])
+
+
 def without_slivers(wanted: Mask, *, last_look: bool) -> Mask:
     """Slivers, such as sway uncovers along an edge, get no tile of their own: a later frame will show more."""
     if wanted.all():

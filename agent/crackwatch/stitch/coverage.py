@@ -41,12 +41,17 @@ def view_quality(keyframe: Keyframe, points: Points) -> Array:
     )
 
 
+def _marked(cells: Mask, size: Size, points: Points) -> Array:
+    """Which points of a frame lie in its marked cells."""
+    marked = inside(points, size)
+    column, row = ((points[marked] + 0.5) // CELL_PX).astype(int).T
+    marked[marked] = cells[row, column]
+    return marked
+
+
 def _inspected_quality(keyframe: Keyframe, points: Points) -> Array:
     quality = np.zeros(len(points))
-    seen = np.flatnonzero(inside(points, keyframe.size))
-    column, row = ((points[seen] + 0.5) // CELL_PX).astype(int).T
-    seen = seen[keyframe.inspected[row, column]]
-    if len(seen):
+    if (seen := _marked(keyframe.inspected, keyframe.size, points)).any():
         quality[seen] = view_quality(keyframe, points[seen])
     return quality
 
@@ -61,13 +66,27 @@ def _best_elsewhere(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> 
     return best
 
 
-def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe, *, last_look: bool) -> Mask:
-    """The cells that are new, or now seen clearly better."""
-    points = _cell_centres(keyframe.size)
-    wanted = view_quality(keyframe, points) > _CLEARLY_BETTER * _best_elsewhere(surface, keyframe, points)
+def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe, *, last_look: bool) -> tuple[Mask, Mask]:
+    """The cells that are new, or now seen clearly better; and those that others inspected no more clearly."""
+    points, shape = _cell_centres(keyframe.size), cell_counts(keyframe.size)[::-1]
+    quality, elsewhere = view_quality(keyframe, points), _best_elsewhere(surface, keyframe, points)
+    wanted = quality > _CLEARLY_BETTER * elsewhere
+    as_good = ~wanted & (_CLEARLY_BETTER * quality > elsewhere)
     if keyframe.strip:
         wanted &= keyframe.strip.holds(points, 2 if last_look else 1)
-    return np.asarray(wanted.reshape(cell_counts(keyframe.size)[::-1]))
+    return wanted.reshape(shape), as_good.reshape(shape)
+
+
+def hand_over(surface: SurfaceMap, keyframe: Keyframe, cells: Mask) -> list[Keyframe]:
+    """Other keyframes give up these cells of this one. Returns those that had any."""
+    losers = []
+    for other in surface.overlapping(keyframe) if cells.any() else ():
+        there = project(keyframe.from_frame_of(other), _cell_centres(other.size))
+        lost = _marked(cells, keyframe.size, there).reshape(cell_counts(other.size)[::-1])
+        if other.inspected.any() and (other.inspected & lost).any():
+            other.inspected = other.inspected & ~lost
+            losers.append(other)
+    return losers
 
 
 def best_view_of(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:

@@ -160,6 +160,10 @@ class Store:
         ]
         self._db.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?)", row)
 
+    def save_inspected(self, keyframes: Iterable[Keyframe]) -> None:
+        rows = ((np.packbits(each.inspected).tobytes(), each.id) for each in keyframes)
+        self._db.executemany("UPDATE keyframes SET inspected = ? WHERE id = ?", rows)
+
     def samples(self, keyframe_id: int) -> Array:
         samples: Array = self._unpacked("samples", keyframe_id)["samples"]
         return samples
