@@ -8,7 +8,7 @@ import numpy as np
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
 from crackwatch.infer.networks import Detector, Segmenter
-from crackwatch.infer.tiling import Tile, Tiler, grown, joined_to, without_slivers
+from crackwatch.infer.tiling import Tile, Tiler, grown, joined_to, without_slivers, without_specks
 from crackwatch.stitch.coverage import CELL_PX, cell_counts
 
 _DETECTOR_HALO_CELLS = 2
@@ -102,7 +102,7 @@ class Inspector:
         probability = np.zeros(np.multiply(cells.shape, CELL_PX), np.uint8)
         left, cracked = cells.copy(), np.zeros_like(cells)
         while tiles := self._segmenter_tiles.cover(
-            left & (suspect | grown(grown(known | cracked, 2) & left, _FOLLOWED_CELLS))
+            left & (suspect | grown(grown(without_specks(known | cracked), 2) & left, _FOLLOWED_CELLS))
         ):
             for tile, whole in zip(tiles, self.segmenter(self._cut(image, tile) for tile in tiles), strict=True):
                 core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]

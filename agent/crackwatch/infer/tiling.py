@@ -12,6 +12,7 @@ from crackwatch.stitch.coverage import CELL_PX
 _TILE_CELLS = TILE_PX // CELL_PX
 _SIDE_STEP_CELLS, _LEAST_SIDE_CELLS = SIDE_STEP_PX // CELL_PX, 16
 _SLIVER_CELLS, _LAST_SLIVER_CELLS = 5, 3
+_SPECK_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ def grown(cells: Mask, by: int) -> Mask:
 def joined_to(cells: Mask, seeds: Mask) -> Mask:
     labels = cv2.connectedComponents(cells.view(np.uint8))[1]
     return np.isin(labels, labels[seeds & cells])
+
+
+def without_specks(cells: Mask) -> Mask:
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
+    return np.asarray(cells & (stats[labels.astype(int), cv2.CC_STAT_AREA] > _SPECK_CELLS))
 
 
 def without_slivers(wanted: Mask, *, last_look: bool) -> Mask:
