@@ -160,8 +160,9 @@ def test_a_crack_is_followed_far_beyond_its_box():
     ]
     detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
     assert finder(wall.image).cracks == []
-    earlier = Earlier(wall.cracks[0].path[:1], np.zeros((44, 119), bool))
-    assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, earlier=earlier)).cracks) == 1
+    for known_points, count in ((25, 1), (1, 0)):  # a stretch from an earlier keyframe is followed; a speck is not
+        earlier = Earlier(wall.cracks[0].path[:known_points], np.zeros((44, 119), bool))
+        assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, earlier=earlier)).cracks) == count
 
 
 @pytest.fixture
