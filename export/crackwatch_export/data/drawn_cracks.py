@@ -23,8 +23,8 @@ def _visible_depth(rng: Generator, image: Array, width_px: float) -> float:
 def generated(rng: Generator, image: Array) -> Mask:
     size = len(image)
     shape = (size, size)
-    width = log_uniform(rng, 0.7, 5) if rng.random() < 0.88 else log_uniform(rng, 5, 36)
-    grain, roughness = max(log_uniform(rng, 1.5, 5), width * 0.3), rng.uniform(0.055, 0.18)
+    width = log_uniform(rng, 0.7, 5) if rng.random() < 0.82 else log_uniform(rng, 5, 50)
+    grain, roughness = max(log_uniform(rng, 1.5, 5), width * rng.uniform(0.1, 0.3)), rng.uniform(0.055, 0.18)
     heading, length = rng.uniform(0, 7), size * rng.uniform(0.5, 2)
     trunk = crack_path(rng, np.zeros(2), heading, length, grain_px=grain, roughness=roughness)
     if rng.random() < 0.3:  # straight runs between kinks, as in paint, render and brittle concrete
@@ -47,7 +47,7 @@ def generated(rng: Generator, image: Array) -> Mask:
         tips = np.minimum(np.sin(np.linspace(0, np.pi, len(path))) * 3 + min(1.2 / mean_width, 0.8), 1)
         cover = np.maximum(cover, stroke(shape, path, mean_width * np.exp(swell) * tips))
         cv2.polylines(spine, [(path * 8).astype(np.int32)], False, (255,), 1, cv2.LINE_AA, 3)
-    if width > 5:
+    if width > 5 and rng.random() < 0.75:
         cover = np.maximum(frayed(rng, cover, width), cover * (spine > 0))
     mask = (cover > 0.5) | (spine > 40)
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask
 from crackwatch.errors import CrackwatchError
+from crackwatch.simulate.strokes import smooth_field
 from crackwatch.simulate.wall import generate_wall
 from crackwatch_export.data.formats import Colour, files_in, read_labels
 from crackwatch_export.data.labels import Labels
 
 TILE_PX = 128
 MAX_CLASSES = 16
+_DECK_RIM_PX = 20
 _MDMCS_COLOURS: dict[Colour, str] = {
     (255, 0, 0): "crack",
     (0, 255, 0): "rebar",
@@ -91,10 +93,20 @@ def close_ups(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
             yield _doubting(photo, labeller)
 
 
-def drone_photos(root: Path) -> Iterator[LabelledPhoto]:
-    for labels in read_labels(root / "uav75" / "train"):
+def tightly_labelled(folder: Path) -> Iterator[LabelledPhoto]:
+    for labels in read_labels(folder):
         crack = labels.crack().astype(np.uint8) * 255
         yield LabelledPhoto(labels.image, crack, 255 - (cv2.dilate(crack, disc(1)) - crack))
+
+
+def decks(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
+    """Their masks leave out some branches, and stop short of the tile's edge."""
+    for labels in read_labels(root / "decks"):
+        photo = tightened(labels.image, labels.crack(), background_trust=170)
+        rim = np.ones(photo.crack.shape, bool)
+        rim[_DECK_RIM_PX:-_DECK_RIM_PX, _DECK_RIM_PX:-_DECK_RIM_PX] = False
+        photo.trust[rim & (photo.crack == 0)] = 30
+        yield _doubting(photo, labeller)
 
 
 def damaged_concrete(root: Path) -> Iterator[LabelledPhoto]:
@@ -144,3 +156,16 @@ def textures(root: Path) -> Iterator[LabelledPhoto]:
 def generated_walls() -> Iterator[LabelledPhoto]:
     """Their seeds are far from those of the tests and benchmarks."""
     return (_sound(generate_wall((1300, 700), 1_000_000 + seed, cracks=0).image) for seed in range(24))
+
+
+def rough_renders() -> Iterator[LabelledPhoto]:
+    """Grains under a low light, whose shadows are as dark as any crack."""
+    rng, shape = np.random.default_rng(0), (640, 640)
+    for _ in range(40):
+        grain_px = rng.uniform(2.5, 9)
+        height = smooth_field(rng, shape, grain_px, grain_px) + 0.5 * smooth_field(rng, shape, *[grain_px / 2] * 2)
+        light = rng.integers(1, 3, 2) * rng.choice([-1, 1], 2)
+        slope = height - np.roll(height, light, (0, 1))
+        lit = 1 + rng.uniform(0.1, 0.35) * slope / slope.std() + rng.uniform(0, 0.12) * np.minimum(height, 0)
+        colour = rng.uniform(110, 190) * np.exp(rng.uniform(0, 0.35) * np.array([-1, 0, 0.8]))
+        yield _sound((cv2.GaussianBlur(lit, (0, 0), 0.6)[..., None] * colour).clip(8, 255).astype(np.uint8))

@@ -29,12 +29,17 @@ def is_project_data(root: Path) -> bool:
 
 
 def project_sources(root: Path, labeller: Labeller | None = None) -> list[Source]:
+    close_ups = list(photos.close_ups(root, labeller))
     return [
-        Source(list(photos.close_ups(root, labeller)), 0.24, (0.5, 2.2), 0.1, 0.5),
-        Source(list(photos.drone_photos(root)), 0.14, (0.7, 2.4), 0.2, 0.5),
-        Source(list(photos.damaged_concrete(root)), 0.10, (0.5, 1.8), 0.4, 0.6),
-        Source(list(photos.walls(root, labeller)), 0.30, (0.6, 2.2), 0.5, 1.3),
-        Source(list(photos.textures(root)), 0.18, (0.6, 2.2), 0.55, 1.0),
+        Source(close_ups, 0.16, (0.4, 2.2), 0.1, 0.5),
+        Source(close_ups, 0.09, (2.2, 5), 0, 0.3),  # wide cracks
+        Source(list(photos.tightly_labelled(root / "uav75" / "train")), 0.13, (0.6, 2.4), 0.2, 0.5),
+        Source(list(photos.damaged_concrete(root)), 0.08, (0.4, 1.8), 0.4, 0.6),
+        Source(list(photos.walls(root, labeller)), 0.24, (0.4, 2.2), 0.5, 1.3),
+        Source(list(photos.decks(root, labeller)), 0.07, (0.9, 2), 0.15, 0.2),
+        Source(list(photos.tightly_labelled(root / "masonry")), 0.03, (0.8, 2.5), 0.1, 0.1),
+        Source(list(photos.textures(root)), 0.13, (0.5, 2.2), 0.55, 1.0),
+        Source(list(photos.rough_renders()), 0.03, (0.6, 1.6), 0.7, 0.2),
         Source(list(photos.generated_walls()), 0.04, (0.6, 1.8), 0.6, 0.3),
     ]
 
