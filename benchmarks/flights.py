@@ -13,7 +13,7 @@ from measuring import film
 import crackwatch
 from crackwatch.arrays import Image
 from crackwatch.capture.photos import find_photos
-from crackwatch.geometry import resampled
+from crackwatch.model.geometry import resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, flight_over, hover, lanes, poses, views
 from crackwatch.simulate.pier import pier_views

@@ -15,15 +15,15 @@ import cv2
 import numpy as np
 from measuring import CRACKWATCH, KEPT, WALL, film, flight, machine, timed
 
-from crackwatch.geometry import inside, project, resampled
+from crackwatch.ground.station.server import station
 from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import embedded_broker
 from crackwatch.link.subscriber import subscribed
+from crackwatch.model.geometry import inside, project, resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import FPS, Camera, flight_over, poses, views
 from crackwatch.simulate.strokes import crack_path
 from crackwatch.simulate.wall import TrueCrack, generate_wall
-from crackwatch.station.server import station
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import Relay, eventually

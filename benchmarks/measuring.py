@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crackwatch.arrays import Image
-from crackwatch.geometry import Size
+from crackwatch.model.geometry import Size
 from crackwatch.simulate.flight import Camera, flight_over, views, write_video
 from crackwatch.simulate.wall import generate_wall
 

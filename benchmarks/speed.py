@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from measuring import CRACKWATCH, KEPT, WALL, film, flight, machine, timed
 
-from crackwatch.geometry import centre, lengths, project
+from crackwatch.model.geometry import centre, lengths, project
 from crackwatch.simulate.flight import FPS, Camera, flight_over, hover, lanes, poses, views
 from crackwatch.simulate.wall import generate_wall
 

@@ -23,12 +23,12 @@ import crackwatch
 from crackwatch.config import LinkSettings
 from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import free_port
-from crackwatch.link.messages import TOLERANCES
 from crackwatch.link.subscriber import subscribed
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, views, write_video
 from crackwatch.simulate.strokes import crack_path
 from crackwatch.simulate.wall import TrueCrack, Wall
+from crackwatch.survey.events import TOLERANCES
 from crackwatch.survey.store import Store
 
 ROOT = Path(__file__).parent.parent

@@ -13,12 +13,12 @@ from support import read_survey
 
 from crackwatch import CrackFinder
 from crackwatch.config import AlertRule, CrackSettings, GradingSettings
-from crackwatch.cracks.branches import trees
-from crackwatch.cracks.crack import Crack, is_crack, measure
-from crackwatch.cracks.grading import condition_state, meets, spacings_mm
-from crackwatch.cracks.linking import link, placed
-from crackwatch.cracks.orientation import classify
-from crackwatch.cracks.tracing import trace
+from crackwatch.findings.branches import trees
+from crackwatch.findings.crack import Crack, is_crack, measure
+from crackwatch.findings.grading import condition_state, meets, spacings_mm
+from crackwatch.findings.linking import link, placed
+from crackwatch.findings.orientation import classify
+from crackwatch.findings.tracing import trace
 from crackwatch.infer.inspector import Earlier, Inspection
 from crackwatch.infer.tiling import Tiler
 from crackwatch.simulate.wall import generate_wall

@@ -7,7 +7,7 @@ import pytest
 from support import eventually, film, inbox, survey_of
 
 import crackwatch
-from crackwatch.geometry import project
+from crackwatch.model.geometry import project
 from crackwatch.simulate.wall import Wall
 
 # In the form of an Ultralytics export: a 32 px box for each 16 px cell, which scores as rust by how red the cell is.

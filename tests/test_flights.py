@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support import Film, assert_each_crack_once, assert_replay_gives, crack, events, film, read_survey, survey_of
 
-from crackwatch.geometry import resampled
 from crackwatch.infer.networks import Detector
+from crackwatch.model.geometry import resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, flight_over, hover, poses, views, write_video
 from crackwatch.simulate.pier import pier_views

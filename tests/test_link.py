@@ -25,7 +25,7 @@ from support import (
 )
 
 from crackwatch.link.asyncapi import description
-from crackwatch.link.payloads import TOPICS
+from crackwatch.survey.payloads import TOPICS
 
 
 def assert_all_arrived_in_order(messages, folder):

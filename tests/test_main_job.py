@@ -21,7 +21,7 @@ from support import (
 )
 
 import crackwatch
-from crackwatch.geometry import project
+from crackwatch.model.geometry import project
 from crackwatch.simulate import scoring
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import read_survey
 
-from crackwatch.cracks.crack import Crack
-from crackwatch.geometry import bounds, similarity
+from crackwatch.findings.crack import Crack
+from crackwatch.model.geometry import bounds, similarity
 from crackwatch.stitch.coverage import Footprint
 from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.survey.pictures import draw_cracks

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from support import assert_replay_gives, events, film, survey_of
 
 from crackwatch import CrackFinder
-from crackwatch.geometry import resampled
+from crackwatch.model.geometry import resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, flight_over
 from crackwatch.simulate.wall import Wall

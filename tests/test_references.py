@@ -10,7 +10,7 @@ from crackwatch.capture.dji_subtitles import Subtitles, parse_cue
 from crackwatch.capture.frame import Frame, Telemetry
 from crackwatch.capture.lens import Lens
 from crackwatch.capture.photos import read_telemetry
-from crackwatch.geometry import grid, resampled
+from crackwatch.model.geometry import grid, resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, poses, views, write_video
 from crackwatch.simulate.wall import generate_wall

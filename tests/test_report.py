@@ -9,8 +9,8 @@ import pytest
 from support import command, crack, film, read_survey, survey_of
 
 import crackwatch
-from crackwatch.geometry import path_length
-from crackwatch.report import maps
+from crackwatch.ground.report import maps
+from crackwatch.model.geometry import path_length
 from crackwatch.simulate.flight import Camera, flight_over
 from crackwatch.simulate.wall import TrueCrack, generate_wall
 from crackwatch.survey.reviews import Review, save_review

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crackwatch.config import Settings, load_settings
-    from crackwatch.cracks.crack import Crack
     from crackwatch.errors import CrackwatchError
-    from crackwatch.pipeline import run
-    from crackwatch.report.compare import compare
-    from crackwatch.report.deliverables import write_report
-    from crackwatch.single_photos import CrackFinder, segment
+    from crackwatch.findings.crack import Crack
+    from crackwatch.findings.finder import CrackFinder
+    from crackwatch.flight.loop import run
+    from crackwatch.flight.single_photos import segment
+    from crackwatch.ground.compare.changes import compare
+    from crackwatch.ground.report.deliverables import write_report
 
 __all__ = [
     "Crack",
@@ -26,15 +27,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Crack": "cracks.crack",
-    "CrackFinder": "single_photos",
+    "Crack": "findings.crack",
+    "CrackFinder": "findings.finder",
     "CrackwatchError": "errors",
     "Settings": "config",
-    "compare": "report.compare",
-    "write_report": "report.deliverables",
+    "compare": "ground.compare.changes",
+    "write_report": "ground.report.deliverables",
     "load_settings": "config",
-    "run": "pipeline",
-    "segment": "single_photos",
+    "run": "flight.loop",
+    "segment": "flight.single_photos",
 }
 
 # ONNX Runtime would keep a device id and report to its maker. Only this stops it before its first event.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crackwatch.console import Parser, dispatch
+from crackwatch.cli.console import Parser, dispatch
 from crackwatch.errors import CrackwatchError
 from crackwatch_export.networks.names import ATTENTION, NETWORKS, PATCH_SIZES
 from crackwatch_export.recipe import reproduce

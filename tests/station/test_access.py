@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import command, events, inbox, read_survey
 
 from crackwatch import CrackwatchError
-from crackwatch.station.live_survey import LiveSurvey, ToldCrack
-from crackwatch.station.server import station
+from crackwatch.ground.station.live_survey import LiveSurvey, ToldCrack
+from crackwatch.ground.station.server import station
 
 JSON = {"Content-Type": "application/json"}
 

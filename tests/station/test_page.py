@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 from support import command, eventually, inbox, read_survey, running, started
 
+from crackwatch.ground.station.server import station
 from crackwatch.link.client import Broker
-from crackwatch.station.server import station
 from crackwatch.survey.store import Store
 
 expect.set_options(timeout=60_000)

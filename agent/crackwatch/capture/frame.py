@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crackwatch.arrays import Grey, Image
-from crackwatch.geometry import Size
+from crackwatch.model.geometry import Size
 
 MAX_PIXELS = 160_000_000
 _SAMPLE_BYTES = 1 << 18

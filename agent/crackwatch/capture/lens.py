@@ -9,7 +9,7 @@ from crackwatch.arrays import Array, Image
 from crackwatch.capture.frame import Frame
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
-from crackwatch.geometry import Size, resizing
+from crackwatch.model.geometry import Size, resizing
 
 
 def focal_from_35mm(focal_35mm: float, size: Size) -> float:

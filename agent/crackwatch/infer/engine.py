@@ -1,12 +1,15 @@
 """What the detector and the segmenter need of a runtime, and where their models are."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from crackwatch.arrays import Array
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Array, Image
 from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
 
@@ -49,6 +52,11 @@ def model_path(name_or_path: str, role: str) -> Path:
     return path
 
 
+def sample_tile() -> Image:
+    """Generated concrete with one plain crack, to check an engine against another."""
+    return np.asarray(cv2.imdecode(np.fromfile(SHIPPED / "sample.jpg", np.uint8), cv2.IMREAD_COLOR))
+
+
 def _installed_backend() -> Backend:
     import onnxruntime
 
@@ -57,8 +65,11 @@ def _installed_backend() -> Backend:
     return "cuda" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "cpu"
 
 
-def load_engine(path: Path, backend: Backend = "cpu") -> Engine:
-    """A GPU back end that cannot start is an error. It never gives way to the CPU."""
+def load_engine(path: Path, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None) -> Engine:
+    """A GPU back end that cannot start is an error. It never gives way to the CPU.
+
+    `before_build` is called before each step that may take minutes.
+    """
     backend = _installed_backend() if backend == "auto" else backend
     if backend == "tensorrt":
         try:
@@ -67,7 +78,7 @@ def load_engine(path: Path, backend: Backend = "cpu") -> Engine:
             raise CrackwatchError(
                 f"the tensorrt back end cannot start: {error}; run deploy/jetson/install.sh, or choose --backend cpu"
             ) from error
-        return cached_engine(path)
+        return cached_engine(path, before_build)
     from crackwatch.infer.onnx_runtime import OnnxRuntimeEngine
 
     return OnnxRuntimeEngine(path, cuda=backend == "cuda")

@@ -1,5 +1,6 @@
 """Looks for cracks in the wanted part of a frame, at the camera's resolution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import cv2
@@ -39,9 +40,9 @@ def _pixels(cells: range, origin: int = 0) -> slice:
 
 
 class Inspector:
-    def __init__(self, settings: Settings) -> None:
-        self.detector = Detector(settings.detector, settings.backend)
-        self.segmenter = Segmenter(settings.segmenter, settings.backend)
+    def __init__(self, settings: Settings, before_build: Callable[[], None] = lambda: None) -> None:
+        self.detector = Detector(settings.detector, settings.backend, before_build)
+        self.segmenter = Segmenter(settings.segmenter, settings.backend, before_build)
         self.backend = " and ".join(dict.fromkeys([self.detector.engine.backend, self.segmenter.engine.backend]))
         stated = {
             "gate": self.detector.threshold,

@@ -26,9 +26,11 @@ class _Network:
     role: str
     task: str
 
-    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
+    def __init__(
+        self, name_or_path: str, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None
+    ) -> None:
         self.path: Path = model_path(name_or_path, self.role)
-        self.engine = load_engine(self.path, backend)
+        self.engine = load_engine(self.path, backend, before_build)
         self.any_size = self.engine.any_size and self.engine.input.dtype == "uint8"
         self._map = ThreadPoolExecutor(self.engine.workers, self.role).map if self.engine.workers > 1 else map
         if (task := self.engine.metadata.get("task")) != self.task:
@@ -67,8 +69,10 @@ class _Network:
 class Segmenter(_Network):
     role, task = "segmenter", "crack-mask"
 
-    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
-        super().__init__(name_or_path, backend)
+    def __init__(
+        self, name_or_path: str, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None
+    ) -> None:
+        super().__init__(name_or_path, backend, before_build)
         self.threshold: float = self._stated("threshold", 0.5)
         self.min_confidence: float = self._stated("min_confidence", 0.7)
 
@@ -87,8 +91,10 @@ class Detector(_Network):
 
     role, task = "detector", "detect"
 
-    def __init__(self, name_or_path: str, backend: Backend = "cpu") -> None:
-        super().__init__(name_or_path, backend)
+    def __init__(
+        self, name_or_path: str, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None
+    ) -> None:
+        super().__init__(name_or_path, backend, before_build)
         self.threshold: float = self._stated("threshold", _USUAL_GATE)
         self.names: dict[int, str] = self._stated("names", {})
         if not self.names:

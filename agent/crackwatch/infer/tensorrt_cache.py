@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -12,21 +13,18 @@ import tensorrt as trt
 from crackwatch.arrays import Array
 from crackwatch.errors import CrackwatchError
 from crackwatch.files import write_whole
-from crackwatch.infer.engine import GPU_BATCH, TILE_PX, Engine, TensorSpec
+from crackwatch.infer.engine import GPU_BATCH, Engine, TensorSpec, sample_tile
 from crackwatch.infer.onnx_runtime import OnnxRuntimeEngine
 from crackwatch.infer.tensorrt_builder import build_plan
 from crackwatch.infer.tensorrt_engine import TensorRtEngine, gpu
-from crackwatch.service import extend_start_up
-from crackwatch.simulate.wall import sample_wall
 
 _log = logging.getLogger(__name__)
 _FORMAT = 1
-_BUILD_S = 1800
 _SCORE_ERROR, _BOX_ERROR_PX, _BOX_SCORE = 0.05, 8, 0.1
 
 
 def _sample(spec: TensorSpec) -> Array:
-    image, shape = sample_wall(TILE_PX).image, spec.tile_shape()
+    image, shape = sample_tile(), spec.tile_shape()
     if spec.dtype != "uint8":
         image = (cv2.resize(image, (shape[2], shape[1])).transpose(2, 0, 1) / 255).astype(spec.dtype)
     return np.stack([np.flip(image, 1) if index % 2 else image for index in range(spec.shape[0] or 2)])
@@ -44,7 +42,7 @@ def agrees(engine: Engine, reference: Engine) -> bool:
     return bool(error[:, 4:].max() <= _SCORE_ERROR and error[:, :4].max(axis=1)[used].max(initial=0) <= _BOX_ERROR_PX)
 
 
-def cached_engine(path: Path) -> Engine:
+def cached_engine(path: Path, before_build: Callable[[], None]) -> Engine:
     """The FP16 engine of a model; the FP32 one if that fails its check."""
     reference = OnnxRuntimeEngine(path)
     key = hashlib.sha256(path.read_bytes() + f"{gpu().name} {trt.__version__} {GPU_BATCH} {_FORMAT}".encode())
@@ -68,7 +66,7 @@ def cached_engine(path: Path) -> Engine:
                 file.unlink()
     for precision, file in plans.items():
         _log.info("building the %s engine of %s, which can take minutes", precision.upper(), path.name)
-        extend_start_up(_BUILD_S)
+        before_build()
         try:
             with gpu().current():
                 plan = build_plan(path, reference.input, half=precision == "fp16")

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from crackwatch.link.payloads import TOPICS
+from crackwatch.survey.payloads import TOPICS
 
 
 def description() -> dict[str, Any]:

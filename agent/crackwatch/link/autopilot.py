@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from crackwatch.capture.frame import Telemetry
 from crackwatch.config import CameraSettings
-from crackwatch.link.payloads import AlertEvent
+from crackwatch.survey.payloads import AlertEvent
 
 _log = logging.getLogger(__name__)
 _FRESH_S = 2.0

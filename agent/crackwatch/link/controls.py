@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from crackwatch.link.payloads import Command
 from crackwatch.stitch.keyframe import Subject
+from crackwatch.survey.payloads import Command
 
 _log = logging.getLogger(__name__)
 _STALE_S = 10

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crackwatch.errors import CrackwatchError
-from crackwatch.link.payloads import ReplayRequest
 from crackwatch.link.picture_queue import PictureQueue
 from crackwatch.survey import database
+from crackwatch.survey.payloads import ReplayRequest
 from crackwatch.survey.store import Store
 
 

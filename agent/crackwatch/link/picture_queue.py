@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import cv2
 
 from crackwatch.arrays import Image
-from crackwatch.link.payloads import MapUpdate, Message, Placement, Preview, Thumbnail
+from crackwatch.survey.payloads import MapUpdate, Message, Placement, Preview, Thumbnail
 from crackwatch.survey.pictures import crack_photo, jpeg
 from crackwatch.survey.store import Store
 

@@ -18,10 +18,9 @@ from pydantic import ValidationError
 from crackwatch.config import Settings
 from crackwatch.link.client import Broker, Connection, Listener
 from crackwatch.link.controls import Controls
-from crackwatch.link.health import Gauges
-from crackwatch.link.messages import News
 from crackwatch.link.outbox import Event, Outbox, neighbours
-from crackwatch.link.payloads import TOPICS, ReplayRequest, State, Status
+from crackwatch.survey.events import News
+from crackwatch.survey.payloads import TOPICS, Health, ReplayRequest, State, Status
 
 _log = logging.getLogger(__name__)
 _WINDOW = 16  # unacknowledged events; the rest wait on disk, not in paho's memory
@@ -34,7 +33,7 @@ _HEALTH_EVERY_S = 1.0
 class Agent:
     """What a running agent adds to its stored messages."""
 
-    gauges: Gauges
+    health: Callable[[int], Health]  # given how many events wait
     controls: Controls
 
 
@@ -152,7 +151,7 @@ class Publisher:
                 self._replays.popleft()
         if self._agent and time.monotonic() >= self._health_at:
             self._health_at = max(self._health_at, time.monotonic() - 0.2) + _HEALTH_EVERY_S
-            health = self._agent.gauges.read(sum(outbox.depth() for outbox in self._outboxes))
+            health = self._agent.health(sum(outbox.depth() for outbox in self._outboxes))
             client.publish(self._prefix + "health", health.model_dump_json())
         finishing = self._closing  # read before the last look at the log
         if not self._in_flight and not self._send_picture() and finishing and not self._own.unsent(1):

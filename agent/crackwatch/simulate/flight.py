@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from crackwatch.arrays import Array, Homography, Image, Points
-from crackwatch.geometry import Size, bounds, centre, corners, project, resampled, similarity
+from crackwatch.model.geometry import Size, bounds, centre, corners, project, resampled, similarity
 from crackwatch.simulate.strokes import smooth_series
 
 FPS = 30

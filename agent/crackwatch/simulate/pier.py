@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Image
-from crackwatch.geometry import centre
+from crackwatch.model.geometry import centre
 from crackwatch.simulate.flight import Camera
 from crackwatch.simulate.strokes import smooth_field, smooth_series
 

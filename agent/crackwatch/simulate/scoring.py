@@ -11,7 +11,7 @@ from skimage.morphology import skeletonize
 from skimage.transform import estimate_transform
 
 from crackwatch.arrays import Array, Homography, Mask, Points
-from crackwatch.geometry import centre, corners, grid, lengths, local_scale, project, resampled
+from crackwatch.model.geometry import centre, corners, grid, lengths, local_scale, project, resampled
 from crackwatch.simulate.wall import TrueCrack
 
 Survey = dict[str, Any]  # survey.json

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Image, Points
-from crackwatch.geometry import Size, bounds, inside, lengths, path_length
+from crackwatch.model.geometry import Size, bounds, inside, lengths, path_length
 from crackwatch.simulate.strokes import crack_path, smooth_field, smooth_series, stroke
 
 _PANEL_PX = (1250, 620)

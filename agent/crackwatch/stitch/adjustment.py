@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Homography
-from crackwatch.geometry import centre, lengths, local_direction, project, similarity
+from crackwatch.model.geometry import centre, lengths, local_direction, project, similarity
 from crackwatch.stitch.keyframe import Keyframe, Link
 
 _USUAL_FOCAL = 0.8  # of the frame's long side

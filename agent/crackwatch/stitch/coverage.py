@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Mask, Points
-from crackwatch.geometry import Size, bounds, grid, inside, local_scale, project
+from crackwatch.model.geometry import Size, bounds, grid, inside, local_scale, project
 from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.surface_map import SurfaceMap
 

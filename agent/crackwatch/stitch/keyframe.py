@@ -7,7 +7,7 @@ import numpy as np
 
 from crackwatch.arrays import Array, Homography, Points
 from crackwatch.capture.frame import Telemetry
-from crackwatch.geometry import Size, centre, corners, local_scale, project, similarity
+from crackwatch.model.geometry import Size, centre, corners, local_scale, project, similarity
 from crackwatch.stitch.curvature import Strip
 
 ScaleSource = Literal["setting", "marker", "distance"]

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Homography, Image
-from crackwatch.geometry import Size, bounds, grid, project, resizing, similarity
+from crackwatch.model.geometry import Size, bounds, grid, project, resizing, similarity
 from crackwatch.stitch.coverage import view_quality
 from crackwatch.stitch.keyframe import Keyframe, Link
 

@@ -8,7 +8,7 @@ import numpy as np
 from crackwatch.arrays import Grey
 from crackwatch.capture.frame import Frame
 from crackwatch.config import Settings
-from crackwatch.geometry import centre
+from crackwatch.model.geometry import centre
 from crackwatch.stitch.keyframe import ScaleReading
 
 _STEEP_DEG = 60  # a camera pitched further than this faces a deck or a soffit

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
-from crackwatch.geometry import Size, corners, grid, inside, lengths, local_scale, project, resizing
+from crackwatch.model.geometry import Size, corners, grid, inside, lengths, local_scale, project, resizing
 from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.features import Features, normalised
 from crackwatch.stitch.keyframe import LINK_POINTS, Keyframe, Link

@@ -7,7 +7,7 @@ import numpy as np
 
 from crackwatch.arrays import Homography, Points
 from crackwatch.capture.frame import Frame
-from crackwatch.geometry import centre, corners, project
+from crackwatch.model.geometry import centre, corners, project
 from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.sharpness import Clarity
 from crackwatch.stitch.tracking import Tracker

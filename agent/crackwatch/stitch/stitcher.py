@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from crackwatch.arrays import Homography
-from crackwatch.geometry import centre, grid, inside, project
+from crackwatch.model.geometry import centre, grid, inside, project
 from crackwatch.stitch.adjustment import misfit_px
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.keyframe import Keyframe

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crackwatch.arrays import Array, Homography, Points
-from crackwatch.geometry import bounds, lengths, local_scale, similarity, touching
+from crackwatch.model.geometry import bounds, lengths, local_scale, similarity, touching
 from crackwatch.stitch.adjustment import adjusted, anchoring
 from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.keyframe import Keyframe, Link, ScaleSource

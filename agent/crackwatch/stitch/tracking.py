@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
-from crackwatch.geometry import corners, grid, lengths, project, resizing, similarity
+from crackwatch.model.geometry import corners, grid, lengths, project, resizing, similarity
 from crackwatch.stitch.curvature import CurvatureGauge
 
 _LONG_SIDE_PX = 560

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from crackwatch.cracks.crack import simplified
-from crackwatch.cracks.width import FINEST_PX
+from crackwatch.findings.crack import simplified
+from crackwatch.findings.width import FINEST_PX
 from crackwatch.stitch.coverage import Footprint
 from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.mosaic import Canvas

@@ -11,9 +11,9 @@ import PIL.Image
 from PIL import ImageDraw, ImageFont
 
 from crackwatch.arrays import Array, Homography, Image, Points
-from crackwatch.cracks.crack import Crack
 from crackwatch.files import write_whole
-from crackwatch.geometry import Size, bounds, corners, inside, project, resampled, wrapped
+from crackwatch.findings.crack import Crack
+from crackwatch.model.geometry import Size, bounds, corners, inside, project, resampled, wrapped
 from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.stitch.mosaic import Canvas, render
 from crackwatch.stitch.surface_map import SurfaceMap

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crackwatch.clock import utc_now
 from crackwatch.config import GradingSettings, Orientation
-from crackwatch.cracks.crack import Crack
-from crackwatch.cracks.grading import condition_state, spacings_mm
+from crackwatch.findings.crack import Crack
+from crackwatch.findings.grading import condition_state, spacings_mm
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.store import Store
 

@@ -17,10 +17,10 @@ import numpy as np
 
 from crackwatch.arrays import Array, Image
 from crackwatch.capture.frame import Bookmark, Source, Telemetry
-from crackwatch.cracks.census import Counted, CrackChanges
-from crackwatch.cracks.crack import Crack
-from crackwatch.cracks.defects import Defect, DefectChanges, Sighted
 from crackwatch.errors import CrackwatchError
+from crackwatch.findings.census import Counted, CrackChanges
+from crackwatch.findings.crack import Crack
+from crackwatch.findings.defects import Defect, DefectChanges, Sighted
 from crackwatch.stitch.coverage import cell_counts
 from crackwatch.stitch.curvature import Strip
 from crackwatch.stitch.features import Features

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from crackwatch.arrays import Array, Mask
-from crackwatch.geometry import resampled
+from crackwatch.model.geometry import resampled
 from crackwatch.simulate.strokes import crack_path, smooth_field, smooth_series, stroke
 from crackwatch_export.data.lookalikes import blurred, frayed, log_uniform, shade
 from crackwatch_export.data.photos import LabelledPhoto, disc

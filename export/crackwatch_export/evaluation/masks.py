@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
-from crackwatch.geometry import resampled
+from crackwatch.findings.finder import Findings
+from crackwatch.model.geometry import resampled
 from crackwatch.simulate.scoring import Tally, centreline, centreline_tally, within
-from crackwatch.single_photos import Findings
 
 TOLERANCE_PX = 4
 _THRESHOLDS = np.arange(1, 10) / 10

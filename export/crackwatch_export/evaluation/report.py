@@ -13,10 +13,10 @@ import numpy as np
 
 from crackwatch.arrays import Image, Points
 from crackwatch.config import Settings
+from crackwatch.findings.finder import CrackFinder
 from crackwatch.infer.inspector import Inspection
 from crackwatch.infer.networks import Detector
 from crackwatch.simulate.scoring import centreline, within
-from crackwatch.single_photos import CrackFinder
 from crackwatch_export.data.formats import read_labels
 from crackwatch_export.data.labels import Labels
 from crackwatch_export.data.photos import disc

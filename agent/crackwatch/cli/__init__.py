@@ -1,0 +1,41 @@
+"""The `crackwatch` command. Each subcommand imports what it needs when it runs, so that help appears at once."""
+
+import os
+from collections.abc import Sequence
+from importlib import import_module
+
+from crackwatch.cli.console import Parser, dispatch
+
+_COMMANDS = (
+    "run",
+    "segment",
+    "publish",
+    "station",
+    "report",
+    "compare",
+    "doctor",
+    "build-engines",
+    "asyncapi",
+    "demo",
+    "simulate",
+)
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="crackwatch", description="Finds, counts and measures cracks in concrete while the camera flies."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        module = import_module(f"{__name__}.{name.replace('-', '_')}")
+        module.declare(command := commands.add_parser(name, help=module.HELP))
+        command.set_defaults(handler=module.execute)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Threads of BLAS or OpenCV that spin while they wait would take the cores from the networks.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
+    os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_MAIN", "0")
+    return dispatch(_parser(), argv)

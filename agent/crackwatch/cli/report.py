@@ -1,0 +1,17 @@
+"""`crackwatch report`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+HELP = "write the report, drawings and tables to DIR/report/"
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument("survey", metavar="DIR", type=Path)
+
+
+def execute(arguments: Namespace) -> None:
+    from crackwatch.ground.report.deliverables import write_report
+
+    out = write_report(arguments.survey)
+    print(f"Wrote {out}: {', '.join(sorted(path.name for path in out.iterdir()))}.")

@@ -1,0 +1,138 @@
+"""The work on every frame, on a thread of its own: read, track, watch the picture, choose keyframes."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from crackwatch.capture.frame import Bookmark, Frame, Source, Telemetry
+from crackwatch.capture.lens import Lens
+from crackwatch.flight.health import Gauges
+from crackwatch.flight.preparation import PreparedView, prepare
+from crackwatch.flight.watch import Alert, PictureWatch
+from crackwatch.link.controls import Controls
+from crackwatch.stitch.keyframe import Subject
+from crackwatch.stitch.selection import KeyframeSelector, View
+from crackwatch.stitch.sharpness import clarity
+from crackwatch.survey.payloads import State
+
+Item = PreparedView | Alert | Subject  # a subject holds for the views after it
+
+_BLIND_AFTER_S = 1.5
+_FIRST_PICTURE_S = 10  # opening a camera takes a while, which is no cause for an alert
+_STUCK_AFTER_S = 20
+_POLL_S = 0.05
+
+
+class Feed:
+    def __init__(
+        self,
+        source: Source,
+        lens: Lens,
+        resume: Bookmark | None,
+        gauges: Gauges,
+        controls: Controls,
+        stop: threading.Event,
+        with_telemetry: Callable[[Telemetry], Telemetry] | None = None,
+    ) -> None:
+        self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
+        self._lens, self._stop, self._with_telemetry = lens, stop, with_telemetry
+        self._preparer = ThreadPoolExecutor(1, "prepare")
+        # A full queue holds the reader back: a file waits, a live source drops frames.
+        self._queue: queue.Queue[Future[PreparedView] | Alert | Subject] = queue.Queue(
+            1 if source.stills else 2 if source.live else 4
+        )
+        self._watch = PictureWatch(live=source.live)
+        self._abandoned = False
+        self._error: Exception | None = None
+        self._waiting_since: float | None = None  # for the source; None while a frame is being worked on
+        self._alive_at = time.monotonic()
+        self.frame_index = resume.index if resume else 0
+
+    @property
+    def state(self) -> State:
+        if self._controls.paused:
+            return "paused"
+        if self._silent_s() > _BLIND_AFTER_S or self._watch.fault in {"dark", "frozen"}:
+            return "blind"
+        return "running" if self._gauges.frames else "starting"
+
+    @property
+    def stuck(self) -> bool:
+        """Waiting for a camera is not being stuck."""
+        return not self._silent_s() and time.monotonic() - self._alive_at > _STUCK_AFTER_S
+
+    def __iter__(self) -> Generator[Item | None, None, None]:
+        """Gives None when nothing came for a moment, so that the caller can look after other things."""
+        thread, warned = threading.Thread(target=self._read, name="feed", daemon=True), False
+        thread.start()
+        try:
+            while thread.is_alive() or not self._queue.empty():
+                silent = self._silent_s() > (_BLIND_AFTER_S if self._gauges.frames else _FIRST_PICTURE_S)
+                if silent and not warned:
+                    yield Alert("no_picture", "The camera gives no picture. Hold still until it is back.")
+                warned = silent
+                try:
+                    item = self._queue.get(timeout=_POLL_S)
+                except queue.Empty:
+                    item = None
+                yield item.result() if isinstance(item, Future) else item
+        finally:
+            self._abandoned = True
+            thread.join()
+            self._preparer.shutdown(cancel_futures=True)
+        if self._error:
+            raise self._error
+
+    def _silent_s(self) -> float:
+        since = self._waiting_since
+        return time.monotonic() - since if since and self._source.live else 0
+
+    def _stopped(self) -> bool:
+        return self._abandoned or self._stop.is_set()
+
+    def _frames(self) -> Iterator[Frame]:
+        self._waiting_since = time.monotonic()
+        for frame in self._source.frames(self._resume, self._stopped):
+            self._waiting_since, self._alive_at, self.frame_index = None, time.monotonic(), frame.index
+            self._gauges.frames += 1
+            yield replace(frame, telemetry=self._with_telemetry(frame.telemetry)) if self._with_telemetry else frame
+            self._waiting_since = time.monotonic()
+        self._waiting_since = None
+
+    def _read(self) -> None:
+        controls, live = self._controls, self._source.live
+        selector, subject = KeyframeSelector(live=live), controls.subject
+        try:
+            for frame in self._frames():
+                while controls.paused and not live and not self._stop.wait(_POLL_S) and not self._abandoned:
+                    self._alive_at = time.monotonic()  # a file waits, and skips nothing
+                if (paused := controls.paused and live) or subject != controls.subject:
+                    self._put(selector.finish())
+                    selector = KeyframeSelector(live=live)
+                if subject != controls.subject:
+                    self._put([subject := controls.subject])
+                if self._source.stills:
+                    self._put([View(frame, clarity(frame.grey))])
+                elif not paused:
+                    seen = clarity(frame.grey)
+                    self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
+            self._put(selector.finish())
+        except Exception as error:
+            self._error = error
+
+    def _put(self, items: Iterable[View | Alert | Subject]) -> None:
+        for each in items:
+            item = (
+                self._preparer.submit(prepare, each, self._lens, photo=self._source.stills)
+                if isinstance(each, View)
+                else each
+            )
+            while not self._abandoned:
+                self._alive_at = time.monotonic()
+                with suppress(queue.Full):
+                    self._queue.put(item, timeout=_POLL_S)
+                    break

@@ -1,0 +1,24 @@
+"""What the Python API tells its caller."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from crackwatch.findings.crack import Crack
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int  # frames or photos
+    total: int | None  # unknown for a camera
+    cracks: int
+
+
+@dataclass(frozen=True)
+class SurveyResult:
+    folder: Path
+    cracks: list[Crack]
+    segments: int
+    frames: int  # read in this run
+    dropped_frames: int
+    unjoined_photos: list[str]
+    problems: list[str]  # what could not be read

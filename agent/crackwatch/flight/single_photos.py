@@ -1,0 +1,79 @@
+"""`segment`: a mask and a list of cracks for each of some unrelated photos."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from crackwatch.capture.photos import Photo, find_photos
+from crackwatch.config import Settings
+from crackwatch.errors import CrackwatchError
+from crackwatch.files import write_json, write_whole
+from crackwatch.findings.finder import CrackFinder
+from crackwatch.flight.results import Progress
+
+FORMAT = 1
+
+
+def _earlier_results(photos: list[Photo], folder: Path) -> dict[str, Any]:
+    """Checks that no file will be lost. Only masks that cracks.json lists for the same photo are written again."""
+    stems = Counter(photo.path.stem.casefold() for photo in photos)
+    if clashing := [photo.path.name for photo in photos if stems[photo.path.stem.casefold()] > 1]:
+        raise CrackwatchError(f"these photos would share a mask's name: {', '.join(clashing)}")
+    if folder.resolve() == photos[0].path.parent.resolve():
+        raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
+    index = folder / "cracks.json"
+    try:
+        document: Any = json.loads(index.read_bytes()) if index.exists() else {"format": FORMAT, "photos": []}
+        earlier = {entry["mask"]: entry for entry in document["photos"] if document["format"] == FORMAT}
+    except (ValueError, KeyError, TypeError) as error:
+        raise CrackwatchError(
+            f"{index} would be overwritten, and crackwatch did not write it; choose another --out"
+        ) from error
+    for photo in photos:
+        mask = folder / f"{photo.path.stem}.png"
+        if mask.exists() and earlier.get(mask.name, {}).get("name") != photo.path.name:
+            raise CrackwatchError(
+                f"{mask} would be overwritten, and is not an earlier mask of {photo.path.name}; choose another --out"
+            )
+    return earlier
+
+
+def segment(
+    photos: str | Path,
+    out: str | Path,
+    settings: Settings | None = None,
+    *,
+    progress: Callable[[Progress], None] | None = None,
+) -> dict[str, Any]:
+    """Writes a mask for each photo, and cracks.json, whose content it returns."""
+    found, folder = find_photos(Path(photos)), Path(out)
+    entries = _earlier_results(found, folder)
+    finder, problems, total = CrackFinder(settings), [], 0
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        for done, photo in enumerate(found, 1):
+            try:
+                image, _ = photo.read()
+            except CrackwatchError as error:
+                problems.append(str(error))
+                continue
+            findings, mask = finder(image), f"{photo.path.stem}.png"
+            write_whole(folder / mask, cv2.imencode(".png", findings.mask)[1].tobytes())
+            cracks = [
+                {key: value for key, value in crack.as_json().items() if key not in {"segment", "keyframe"}}
+                for crack in findings.cracks
+            ]
+            entries[mask] = {"name": photo.path.name, "mask": mask, "size": list(image.shape[1::-1]), "cracks": cracks}
+            total += len(cracks)
+            if progress:
+                progress(Progress(done, len(found), total))
+    finally:  # an interrupted run still lists the masks that it wrote
+        document = {"format": FORMAT, "photos": list(entries.values()), "problems": problems}
+        write_json(folder / "cracks.json", document)
+    if len(problems) == len(found):
+        raise CrackwatchError(f"no photo could be read; {problems[0]}")
+    return document

@@ -1,0 +1,122 @@
+"""Notices, while the pilot can still act, that the survey is not seeing what it should."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from crackwatch.arrays import Grey, Points
+from crackwatch.capture.frame import Frame
+from crackwatch.model.geometry import bounds, resampled
+from crackwatch.stitch.coverage import Footprint
+from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.stitch.sharpness import Clarity
+from crackwatch.stitch.surface_map import SurfaceMap
+
+_LASTING_S = 1.5
+_DARK_BELOW, _BLURRED_BELOW = 28, 0.12
+_FROZEN_BELOW = 0.03  # mean change in grey levels; a working sensor's noise alone gives more
+_SAME_PICTURE_BELOW = 1.0  # an encoder that refreshes a frozen picture changes it a little
+_ADVICE = {
+    "dark": "The picture is too dark to show cracks. Add light or exposure.",
+    "blur": "The picture is blurred. Slow down, or check the focus.",
+    "frozen": "The camera's picture is frozen. Hold still until it moves again.",
+}
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str
+    text: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class PictureWatch:
+    """Raises one alert for each lasting spell of darkness or blur, or of a live picture that has frozen."""
+
+    def __init__(self, *, live: bool) -> None:
+        self.fault: str | None = None
+        self._live = live
+        self._seen: str | None = None
+        self._since_s = 0.0
+        self._last: Grey | None = None
+        self._still: Grey | None = None  # the last picture that repeated
+
+    def _is_frozen(self, grey: Grey) -> bool:
+        sample, last = grey[::16].copy(), self._last
+
+        def within(other: Grey | None, limit: float) -> bool:
+            return (
+                other is not None
+                and other.shape == sample.shape
+                and cv2.norm(sample, other, cv2.NORM_L1) < limit * sample.size
+            )
+
+        self._last = sample
+        if within(last, _FROZEN_BELOW):
+            self._still = sample
+        elif not within(self._still, _SAME_PICTURE_BELOW):
+            self._still = None
+        return self._still is not None
+
+    def step(self, frame: Frame, clarity: Clarity) -> Iterator[Alert]:
+        position_s, frozen = frame.position_s, self._live and self._is_frozen(frame.grey)
+        faults = {
+            "dark": clarity.brightness < _DARK_BELOW,
+            "frozen": frozen,
+            "blur": clarity.sharpness < _BLURRED_BELOW,
+        }
+        seen = next((name for name, present in faults.items() if present), None)
+        if seen != self._seen:
+            self._seen, self._since_s = seen, position_s
+        if seen != self.fault and position_s - self._since_s >= _LASTING_S:
+            self.fault = seen
+            if seen:
+                yield Alert(seen, _ADVICE[seen], {"position_s": round(self._since_s, 2)})
+
+
+class MapWatch:
+    """Raises an alert when tracking is lost, and when a lane leaves a strip unseen beside the last."""
+
+    def __init__(self, surface: SurfaceMap) -> None:
+        self._map = surface
+        self._beside_gap = self._lost = False
+
+    def step(self, keyframe: Keyframe, previous: Keyframe | None) -> Iterator[Alert]:
+        members = self._map.segments[keyframe.segment]
+        if previous and len(members) == 1 and keyframe.name:
+            yield Alert(
+                "photo_not_joined", f"{keyframe.name} overlaps no earlier photo.", {"segment": keyframe.segment}
+            )
+        elif previous and len(members) == 1 and not self._lost:
+            self._lost = True
+            yield Alert(
+                "lost_tracking",
+                "Tracking is lost. Go back over concrete already seen, so that the pieces join.",
+                {"segment": keyframe.segment},
+            )
+        self._lost &= len(members) < 3
+
+        reach = min(keyframe.size) * keyframe.units_per_px
+        nearby = self._map.near(keyframe.segment, bounds(keyframe.outline), reach)
+        gaps = (
+            [gap for gap in Footprint(nearby).gaps() if _borders(gap, keyframe, reach / 20)] if len(nearby) > 3 else []
+        )
+        if gaps and not self._beside_gap:
+            box = bounds(np.vstack(gaps)).round().tolist()
+            yield Alert(
+                "missed_strip",
+                "A strip beside this lane was missed. Fly the lanes closer.",
+                {"segment": keyframe.segment, "box": box},
+            )
+        self._beside_gap = bool(gaps)
+
+
+def _borders(gap: Points, keyframe: Keyframe, within: float) -> bool:
+    outline = (keyframe.outline - keyframe.middle).astype(np.float32)
+    return any(
+        cv2.pointPolygonTest(outline, point, True) > -within
+        for point in resampled(np.vstack([gap, gap[:1]]) - keyframe.middle, 2 * within).tolist()
+    )

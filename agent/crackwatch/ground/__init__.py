@@ -1,0 +1,1 @@
+"""What is done with a survey on the ground: station, report and comparison."""

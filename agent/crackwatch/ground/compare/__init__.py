@@ -1,0 +1,1 @@
+"""Compares two surveys of one element."""

@@ -1,0 +1,1 @@
+"""What an engineer hands in: the report, drawings, tables and labels."""

@@ -1,0 +1,63 @@
+"""Writes DIR/report/."""
+
+import base64
+import itertools
+import re
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jinja2
+import typst
+
+from crackwatch.arrays import Image
+from crackwatch.files import write_json
+from crackwatch.ground.report.content import content
+from crackwatch.ground.report.labels import write_labels
+from crackwatch.ground.report.maps import write_mosaics
+from crackwatch.ground.report.tables import write_csv, write_dxf, write_geojson
+from crackwatch.survey.pictures import jpeg
+from crackwatch.survey.reviewed import ReviewedSurvey
+from crackwatch.survey.store import Store
+
+_TEMPLATES = Path(__file__).parent
+_SOMETIMES_WRITTEN = re.compile(r"cracks\.geojson|cracks(-\d+)?(-px)?\.dxf|mosaic(-\d+)?(-x\d+-y\d+)?\.jpg")
+
+
+def write_report(folder: str | Path) -> Path:
+    """Gives the report's folder. If anything fails, an earlier report stays as it was."""
+    out, numbers = Path(folder, "report"), itertools.count()
+    with Store.open(Path(folder)) as store, tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as name:
+        survey, scratch = ReviewedSurvey.of(store), Path(name)
+        (fresh := scratch / "fresh").mkdir()
+
+        def keep(image: Image) -> str:
+            (path := scratch / f"{next(numbers)}.jpg").write_bytes(jpeg(image, 80))
+            return path.name
+
+        def embedded(picture: str) -> str:
+            return "data:image/jpeg;base64," + base64.b64encode((scratch / picture).read_bytes()).decode()
+
+        write_json(scratch / "content.json", said := content(survey, keep))
+        with ThreadPoolExecutor(1) as pool:
+            source = shutil.copy(_TEMPLATES / "report.typ", scratch)
+            pdf = pool.submit(lambda: typst.compile(str(source), str(fresh / "report.pdf")))
+            page = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True).get_template(
+                "report.html.jinja"
+            )
+            page.stream(said, embedded=embedded).dump(str(fresh / "report.html"), "utf-8")
+            write_csv(survey, fresh / "cracks.csv")
+            write_geojson(survey, fresh / "cracks.geojson")
+            write_labels(survey, fresh / "labels.zip")
+            for segment in survey.document["segments"]:
+                write_dxf(survey, segment, fresh)
+                write_mosaics(survey, segment["id"], fresh)
+            pdf.result()
+        out.mkdir(exist_ok=True)
+        for path in out.iterdir():
+            if _SOMETIMES_WRITTEN.fullmatch(path.name):
+                path.unlink()
+        for path in list(fresh.iterdir()):
+            path.replace(out / path.name)
+    return out

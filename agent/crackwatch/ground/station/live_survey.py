@@ -1,0 +1,225 @@
+"""One survey of one device, as its messages have told it."""
+
+import base64
+import io
+import itertools
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from crackwatch.arrays import Homography, Image
+from crackwatch.ground.station.shown import ShownCrack, ShownSurvey, shown_segment
+from crackwatch.model.geometry import project
+from crackwatch.stitch.keyframe import Keyframe, Subject
+from crackwatch.stitch.mosaic import Canvas, render
+from crackwatch.stitch.registration import plausible
+from crackwatch.survey import payloads
+from crackwatch.survey.pictures import jpeg
+
+_MOSAIC_PIXELS = 3e6
+_MAX_PICTURE_PX = 1024
+_SHOWN_ALERTS = 200
+_MAX_SPAN_FRAMES = 20_000  # the map's area, in frames; no flight covers more
+_revisions = itertools.count(1)
+
+
+class ToldCrack(payloads.Change):
+    crack: ShownCrack
+
+
+def _picture(text: str) -> bytes:
+    content = base64.b64decode(text, validate=True)
+    with PIL.Image.open(io.BytesIO(content), formats=["JPEG"]) as picture:
+        if max(picture.size) > _MAX_PICTURE_PX:
+            raise ValueError("the picture is too large")
+    return content
+
+
+class LiveSurvey(ShownSurvey):
+    def __init__(self, device: str, survey: str) -> None:
+        self.device, self.survey = device, survey
+        self._lock = threading.RLock()
+        self._summary: payloads.Summary | None = None
+        self._applied: Counter[str] = Counter()  # the last `seq` of each topic, up to which nothing is missing
+        self._early: defaultdict[str, dict[int, payloads.Numbered]] = defaultdict(dict)
+        self._cracks: dict[int, ToldCrack] = {}
+        self._defects: dict[int, payloads.DefectEvent] = {}
+        self._alerts: list[payloads.AlertEvent] = []
+        self._keyframes: dict[int, Keyframe] = {}
+        self._thumbnails: dict[int, tuple[int, bytes]] = {}
+        self._previews: dict[int, bytes] = {}
+        self._changed: dict[int, int] = {}  # each crack's revision, gone ones included
+        self._revision = self._map_revision = next(_revisions)
+        self._segments: tuple[int, list[dict[str, Any]]] = 0, []
+        self._mosaics: dict[int, tuple[int, bytes]] = {}
+        self._drawing = threading.Lock()
+        self.advanced_at = time.monotonic()
+
+    def take(self, topic: str, message: payloads.OfSurvey) -> None:
+        with self._lock:
+            self._revision = next(_revisions)
+            if isinstance(message, payloads.Numbered):
+                self._take_numbered(topic, message)
+            elif isinstance(message, payloads.Summary):
+                if not self._summary or message.seq >= self._summary.seq:
+                    self._summary = message
+            elif isinstance(message, payloads.Thumbnail):
+                self._thumbnails[message.crack_id] = self._revision, _picture(message.jpeg)
+                self._changed[message.crack_id] = self._revision
+            elif isinstance(message, payloads.Preview):
+                self._previews[message.keyframe], self._map_revision = _picture(message.jpeg), self._revision
+            elif isinstance(message, payloads.MapUpdate):
+                self._take_map(message)
+
+    def _take_numbered(self, topic: str, message: payloads.Numbered) -> None:
+        early = self._early[topic]
+        if message.seq > self._applied[topic]:
+            early[message.seq] = message
+            self._apply(message)  # at once, since a gap may never be filled
+        if self._applied[topic] + 1 in early:
+            while self._applied[topic] + 1 in early:
+                self._applied[topic] += 1
+                self._apply(early.pop(self._applied[topic]))
+            self.advanced_at = time.monotonic()
+
+    def _apply(self, event: payloads.Numbered) -> None:
+        """Events are applied again, in order, once those before them have come."""
+        if isinstance(event, ToldCrack):
+            event.apply(self._cracks, event.crack.id, event)
+            self._changed |= dict.fromkeys([event.crack.id, *event.merged_ids], self._revision)
+        elif isinstance(event, payloads.DefectEvent):
+            event.apply(self._defects, event.defect.id, event)
+        elif isinstance(event, payloads.AlertEvent) and all(event.seq != known.seq for known in self._alerts):
+            self._alerts = sorted([*self._alerts, event], key=lambda alert: alert.seq)[-_SHOWN_ALERTS:]
+
+    def _take_map(self, update: payloads.MapUpdate) -> None:
+        for each in update.keyframes:
+            pose = np.array(each.surface_from_frame)
+            if not plausible(pose, each.size) or np.abs(pose[:2, 2] / pose[2, 2]).max() > 1e7:
+                raise ValueError("no camera could stand there")
+            self._keyframes[each.id] = Keyframe(
+                each.id,
+                0,
+                0,
+                each.size,
+                subject=Subject(element=each.element),
+                segment=each.segment,
+                surface_from_frame=pose,
+            )
+        for keyframe_id in update.removed:
+            self._keyframes.pop(keyframe_id, None)
+        moved = {each.id for each in update.keyframes}
+        self._changed |= {key: self._revision for key, told in self._cracks.items() if told.crack.keyframe in moved}
+        self._map_revision = self._revision
+
+    def missing(self) -> Iterator[payloads.ReplayRequest]:
+        with self._lock:
+            summary = self._summary
+            announced: dict[payloads.NumberedTopic, int] = {
+                "cracks": summary.seq if summary else 0,
+                "defects": summary.defects_seq if summary else 0,
+                "alerts": summary.alerts_seq if summary else 0,
+            }
+            gaps = {
+                topic: (self._applied[topic] + 1, max([last, *self._early[topic]])) for topic, last in announced.items()
+            }
+        for topic, (first, last) in gaps.items():
+            if first <= last:
+                yield payloads.ReplayRequest(survey=self.survey, topic=topic, from_seq=first, to_seq=last)
+
+    def heading(self) -> dict[str, Any]:
+        with self._lock:
+            behind = self._summary if self._summary and self._summary.seq > self._applied["cracks"] else None
+            counts = (
+                behind.by_orientation if behind else Counter(told.crack.orientation for told in self._cracks.values())
+            )
+            return {
+                "name": self.device,
+                "survey": self.survey,
+                "counts": dict(counts),
+                "incomplete": any(self.missing()),
+                "may_count_twice": bool(self._summary and self._summary.may_count_twice),
+                "alerts": len(self._alerts) and self._alerts[-1].seq,
+                "last_alert": self._alerts[-1].text if self._alerts else None,
+            }
+
+    def _followed(self, event: payloads.Change, keyframe_id: int | None, segment: int) -> Homography:
+        """How far the map has been adjusted since the event."""
+        keyframe = None if keyframe_id is None else self._keyframes.get(keyframe_id)
+        then = np.array(event.surface_from_keyframe or np.zeros((3, 3)))
+        if not keyframe or keyframe.segment != segment or not plausible(then, keyframe.size):
+            return np.eye(3)
+        return np.asarray(keyframe.surface_from_frame @ np.linalg.inv(then))
+
+    def _shown_crack(self, told: ToldCrack) -> dict[str, Any]:
+        crack = told.crack
+        now_from_then = self._followed(told, crack.keyframe, crack.segment)
+        paths = [project(now_from_then, np.array(path)).round(1).tolist() for path in crack.paths]
+        return crack.model_dump(exclude={"paths"}) | {
+            "paths": paths,
+            "thumbnail": self._thumbnails.get(crack.id, [0])[0],
+        }
+
+    def _shown_defect(self, told: payloads.DefectEvent) -> dict[str, Any]:
+        defect = told.defect
+        box = project(self._followed(told, defect.keyframe, defect.segment), np.reshape(defect.box, (2, 2)))
+        return vars(defect) | {"box": box.ravel().tolist()}
+
+    def _by_segment(self) -> dict[int, list[Keyframe]]:
+        segments = defaultdict(list)
+        for _, keyframe in sorted(self._keyframes.items()):
+            segments[keyframe.segment].append(keyframe)
+        return {
+            segment: members
+            for segment, members in segments.items()
+            if np.ptp([each.middle for each in members], axis=0).clip(min(members[0].size)).prod()
+            < _MAX_SPAN_FRAMES * min(members[0].size) ** 2
+        }
+
+    def changes(self, since: int) -> dict[str, Any]:
+        with self._lock:
+            if since >= self._revision:
+                return {"revision": self._revision}
+            changed = [crack_id for crack_id, revision in self._changed.items() if revision > since]
+            result = {
+                "revision": self._revision,
+                "cracks": [self._shown_crack(self._cracks[key]) for key in changed if key in self._cracks],
+                "gone": [key for key in changed if key not in self._cracks],
+                "defects": [self._shown_defect(told) for told in self._defects.values()],
+                "alerts": [alert.model_dump() for alert in self._alerts],
+            }
+            version, segments = self._map_revision, self._by_segment()
+        if self._segments[0] != version:
+            self._segments = (
+                version,
+                [
+                    shown_segment(key, members, Canvas.round(members, _MOSAIC_PIXELS), version)
+                    for key, members in segments.items()
+                ],
+            )
+        return result | {"segments": self._segments[1]}
+
+    def mosaic(self, segment: int) -> bytes | None:
+        def read(keyframe: Keyframe, _zoom: float) -> Image | None:
+            return cv2.imdecode(np.frombuffer(self._previews[keyframe.id], np.uint8), cv2.IMREAD_COLOR)
+
+        with self._drawing:
+            with self._lock:
+                version, members = self._map_revision, self._by_segment().get(segment, [])
+            if not (pictured := [keyframe for keyframe in members if keyframe.id in self._previews]):
+                return None
+            if self._mosaics.get(segment, [None])[0] != version:
+                self._mosaics[segment] = (
+                    version,
+                    jpeg(render(pictured, [], Canvas.round(members, _MOSAIC_PIXELS), read), 80),
+                )
+            return self._mosaics[segment][1]
+
+    def thumbnail(self, crack_id: int) -> bytes | None:
+        return self._thumbnails.get(crack_id, (0, None))[1]

@@ -1,0 +1,1 @@
+"""Frozen records and their geometry. Nothing here reads or writes."""

@@ -1,1 +1,0 @@
-"""What an engineer hands in: the report, drawings, tables, labels, and the comparison of two surveys."""

@@ -1,0 +1,160 @@
+"""Decides what subscribers must be told, and writes it to the survey's event log."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from crackwatch.config import ORIENTATIONS, AlertRule
+from crackwatch.findings.census import CrackChanges
+from crackwatch.findings.crack import Crack, simplified
+from crackwatch.findings.defects import Defect, DefectChanges
+from crackwatch.findings.grading import meets
+from crackwatch.stitch.coverage import CELL_PX
+from crackwatch.stitch.surface_map import SurfaceMap
+from crackwatch.survey.payloads import AlertEvent, CrackEvent, DefectEvent, Summary
+from crackwatch.survey.store import Store
+
+_DEFECT_TOLERANCE_PX = 16
+_PATH_TOLERANCE_PX = 3.0
+_EXACT = ("segment", "orientation", "condition_state", "width_is_upper_bound")
+# Each measure, and by how much it may change unannounced: an amount and a share, whichever is more.
+TOLERANCES = {
+    "angle_deg": (1.0, 0.0),
+    "length_px": (0.0, 0.02),
+    "length_mm": (0.0, 0.02),
+    "width_px": (0.1, 0.05),
+    "width_mm": (0.02, 0.05),
+    "confidence": (0.05, 0.0),
+}
+
+
+@dataclass
+class News:
+    """What has been stored since the links were last told."""
+
+    added: list[int] = field(default_factory=list)  # keyframes
+    moved: list[int] = field(default_factory=list)  # keyframes that were added, moved or removed
+    cracks: list[int] = field(default_factory=list)
+    alerts: list[AlertEvent] = field(default_factory=list)
+
+
+def differs(told: Crack, now: Crack) -> bool:
+    for key, (amount, share) in TOLERANCES.items():
+        before, after = getattr(told, key), getattr(now, key)
+        if (before is None) != (after is None) or (
+            after is not None and abs(after - before) > max(amount, share * after)
+        ):
+            return True
+    return any(getattr(told, key) != getattr(now, key) for key in _EXACT) or (
+        told.slope != now.slope and 1 < now.angle_deg < 89
+    )
+
+
+class Announcer:
+    """Call it within the transaction that stores the change, so that neither can outlive the other."""
+
+    def __init__(self, store: Store, surface: SurfaceMap, rules: Sequence[AlertRule]) -> None:
+        self._store, self._map, self._rules = store, surface, rules
+        self.news = News()
+        self._seq: Counter[str] = Counter()
+        self._told: dict[int, Crack] = {}
+        self._told_defects: dict[int, Defect] = {}
+        self._alerted: set[tuple[int | None, str | None]] = set()
+        self._summary: dict[str, Any] = {}
+        for topic, kind in (("cracks", CrackEvent), ("defects", DefectEvent), ("alerts", AlertEvent)):
+            for payload in store.events(topic):
+                self._remember(topic, kind.model_validate(payload))
+        for payload in store.events("summary"):
+            self._summary = payload | {"time": None}
+
+    def cracks(self, changes: CrackChanges) -> None:
+        for crack_id in changes.retracted:
+            self._tell("retracted", self._told[crack_id])
+        for crack_id, counted in sorted(changes.changed.items()):
+            crack, others = counted.crack, changes.merged.get(crack_id, [])
+            if others or crack_id not in self._told or differs(self._told[crack_id], crack):
+                self._tell("merged" if others else "updated" if crack_id in self._told else "new", crack, others)
+            for rule in self._rules:
+                if meets(crack, rule):
+                    if not any((known, rule.name) in self._alerted for known in [crack_id, *others]):
+                        text = f"Crack {crack_id} is {rule.name}: {crack.size_text()}"
+                        self.alert("crack", text, crack_id=crack_id, rule=rule.name)
+                    self._alerted.add((crack_id, rule.name))
+
+    def defects(self, changes: DefectChanges) -> None:
+        for defect_id, each in sorted(changes.changed.items()):
+            told, defect = self._told_defects.get(defect_id), each.defect
+            others = [other for other in changes.merged.get(defect_id, []) if other in self._told_defects]
+            moved = told and (
+                told.segment != defect.segment or np.abs(np.subtract(told.box, defect.box)).max() > _DEFECT_TOLERANCE_PX
+            )
+            if others or moved or not told:
+                event = "merged" if others else "updated" if told else "new"
+                self._log(
+                    "defects",
+                    DefectEvent,
+                    event=event,
+                    defect=defect,
+                    merged_ids=others,
+                    surface_from_keyframe=self._pose(defect.keyframe),
+                )
+
+    def alert(self, kind: str, text: str, **details: Any) -> None:
+        self._log("alerts", AlertEvent, kind=kind, text=text, **details)
+
+    def summary(self) -> None:
+        surface, orientations = self._map, Counter(crack.orientation for crack in self._told.values())
+        cracked = {crack.segment for crack in self._told.values()}
+        subjects = Counter(surface.segments[segment][0].subject for segment in cracked)
+        summary = Summary(
+            survey=self._store.survey_id,
+            seq=self._seq["cracks"],
+            total=len(self._told),
+            by_orientation={orientation: orientations[orientation] for orientation in ORIENTATIONS},
+            defects_seq=self._seq["defects"],
+            alerts_seq=self._seq["alerts"],
+            segments=len(surface.segments),
+            may_count_twice=any(count > 1 for count in subjects.values()),
+            inspected_mpx=round(
+                sum(np.count_nonzero(keyframe.inspected) for keyframe in surface.keyframes.values()) * CELL_PX**2 / 1e6,
+                1,
+            ),
+        )
+        if (content := summary.model_dump() | {"time": None}) != self._summary:
+            self._summary = content
+            self._store.log("summary", summary.model_dump_json())
+
+    def _pose(self, keyframe_id: int) -> list[list[float]] | None:
+        keyframe = self._map.keyframes.get(keyframe_id)
+        return [[float(f"{value:.7g}") for value in row] for row in keyframe.surface_from_frame] if keyframe else None
+
+    def _tell(self, event: str, crack: Crack, merged_ids: Sequence[int] = ()) -> None:
+        crack = replace(crack, paths=[simplified(np.array(path), _PATH_TOLERANCE_PX) for path in crack.paths])
+        self._log(
+            "cracks",
+            CrackEvent,
+            event=event,
+            crack=crack,
+            merged_ids=merged_ids,
+            surface_from_keyframe=self._pose(crack.keyframe),
+        )
+        self.news.cracks.append(crack.id)
+
+    def _log(self, topic: str, model: type[CrackEvent | DefectEvent | AlertEvent], /, **fields: Any) -> None:
+        event = model(survey=self._store.survey_id, seq=self._seq[topic] + 1, **fields)
+        self._store.log(topic, event.model_dump_json())
+        self._remember(topic, event)
+        if isinstance(event, AlertEvent):
+            self.news.alerts.append(event)
+
+    def _remember(self, topic: str, event: CrackEvent | DefectEvent | AlertEvent) -> None:
+        self._seq[topic] = event.seq
+        if isinstance(event, AlertEvent):
+            self._alerted.add((event.crack_id, event.rule))
+        elif isinstance(event, CrackEvent):
+            event.apply(self._told, event.crack.id, event.crack)
+        else:
+            event.apply(self._told_defects, event.defect.id, event.defect)

@@ -1,0 +1,161 @@
+"""What travels on each topic. The AsyncAPI description is generated from this file."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from crackwatch.clock import utc_now
+from crackwatch.config import Orientation
+from crackwatch.findings.crack import Crack
+from crackwatch.findings.defects import Defect
+
+Finding = TypeVar("Finding")
+State = Literal["starting", "running", "paused", "blind", "stopped", "lost"]
+NumberedTopic = Literal["cracks", "defects", "alerts"]
+Order = Literal["pause", "resume", "next_element"]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Seq = Annotated[int, Field(ge=1, lt=2**31)]
+Name = Annotated[str, Field(max_length=200)]
+Row = tuple[float, float, float]
+Matrix = tuple[Row, Row, Row]
+Jpeg = Annotated[str, Field(description="A JPEG file in base64")]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, json_schema_serialization_defaults_required=True)
+
+
+class Message(Record):
+    format: Literal[1] = 1
+    time: str = Field(default_factory=utc_now, description="When it happened, in UTC (ISO 8601)")
+
+
+class Status(Message):
+    state: State
+    survey: Name | None = None
+    element: str | None = None
+
+
+class Health(Message):
+    fps: float
+    frames: Count
+    dropped_frames: Count
+    latency_s: float | None = Field(description="From reading the last keyframe to storing its cracks")
+    backend: str
+    disk_free_mb: Count
+    temperature_c: float | None
+    outbox: Count = Field(description="Events that the broker has not acknowledged")
+    commands: bool = Field(description="Whether the device accepts commands")
+
+
+class OfSurvey(Message):
+    survey: Name
+
+
+class Summary(OfSurvey):
+    seq: Count = Field(description="Of the last `cracks` event that it includes")
+    total: Count
+    by_orientation: dict[Orientation, Count]
+    defects_seq: Count = 0
+    alerts_seq: Count = 0
+    segments: Count = 0
+    may_count_twice: bool = Field(default=False, description="Unjoined segments of one element both hold cracks")
+    inspected_mpx: float = 0
+
+
+class Numbered(OfSurvey):
+    seq: Seq = Field(description="1, 2, 3, ... for each topic of a survey, with no gaps")
+
+
+class Change(Numbered):
+    event: Literal["new", "updated", "merged", "retracted"]
+    merged_ids: list[int] = Field(default_factory=list, description="The ids that end with this event")
+    surface_from_keyframe: Matrix | None = Field(
+        default=None, description="The pose of the finding's keyframe when its place was worked out"
+    )
+
+    def apply(self, findings: dict[int, Finding], finding_id: int, finding: Finding) -> None:
+        """What every subscriber does with an event."""
+        findings[finding_id] = finding
+        for gone in [finding_id] if self.event == "retracted" else self.merged_ids:
+            findings.pop(gone, None)
+
+
+class CrackEvent(Change):
+    crack: Crack
+
+
+class DefectEvent(Change):
+    defect: Defect
+
+
+class AlertEvent(Numbered):
+    kind: str
+    text: str
+    crack_id: int | None = None
+    rule: str | None = None
+    segment: int | None = None
+    box: tuple[float, float, float, float] | None = None
+    position_s: float | None = None
+
+
+class Thumbnail(OfSurvey):
+    crack_id: Count
+    jpeg: Jpeg
+
+
+class Preview(OfSurvey):
+    keyframe: Count
+    jpeg: Jpeg
+
+
+class Placement(Record):
+    id: Count
+    segment: Count
+    element: str | None
+    size: tuple[Annotated[int, Field(ge=1, le=100_000)], Annotated[int, Field(ge=1, le=100_000)]]
+    surface_from_frame: Matrix
+
+
+class MapUpdate(OfSurvey):
+    keyframes: list[Placement] = Field(description="Added or moved")
+    removed: list[int]
+
+
+class Command(Record):
+    format: Literal[1] = 1
+    time: AwareDatetime = Field(description="Now, by the device's clock, which `health` shows")
+    command: Order
+    element: Name | None = Field(default=None, description="The next element's name; by default the number goes up")
+    face: Name | None = None
+
+
+class ReplayRequest(OfSurvey):
+    topic: Literal[NumberedTopic, "pictures"] = "cracks"
+    from_seq: Seq = 1
+    to_seq: Seq = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Topic:
+    payload: type[Record]
+    summary: str
+    qos: int = 1
+    retained: bool = False
+    to_device: bool = False
+
+
+TOPICS = {
+    "status": Topic(Status, "What the agent is doing. Also its will.", retained=True),
+    "summary": Topic(Summary, "The counts so far.", retained=True),
+    "cracks": Topic(CrackEvent, "Each change to the list of cracks. Durable."),
+    "defects": Topic(DefectEvent, "Each change to the list of a detector's other classes. Durable."),
+    "alerts": Topic(AlertEvent, "What a pilot must hear. Durable."),
+    "health": Topic(Health, "Sent each second.", qos=0),
+    "thumbnails": Topic(Thumbnail, "A small picture of a crack."),
+    "previews": Topic(Preview, "A small copy of a keyframe. Placed by `map`, these make the live mosaic."),
+    "map": Topic(MapUpdate, "Where keyframes lie on the surface."),
+    "commands": Topic(Command, "Pause, resume or next element, where link.commands is on.", to_device=True),
+    "replay": Topic(ReplayRequest, "Asks for events or pictures again.", to_device=True),
+}
