@@ -8,9 +8,9 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from scipy.spatial.transform import Rotation
 from support import eventually, read_survey, running
 
-from crackwatch.capture.frame import Telemetry
 from crackwatch.config import CameraSettings
 from crackwatch.link.autopilot import VehicleState
+from crackwatch.model.keyframe import Telemetry
 
 
 def gimbal(link, yaw, pitch, roll, flags=0):

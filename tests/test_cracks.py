@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import support
+from crackwatch.findings.crack import Crack, is_crack, measure
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_survey
@@ -14,15 +15,14 @@ from support import read_survey
 from crackwatch import CrackFinder
 from crackwatch.config import AlertRule, CrackSettings, GradingSettings
 from crackwatch.findings.branches import trees
-from crackwatch.findings.crack import Crack, is_crack, measure
 from crackwatch.findings.grading import condition_state, meets, spacings_mm
 from crackwatch.findings.linking import link, placed
 from crackwatch.findings.orientation import classify
 from crackwatch.findings.tracing import trace
 from crackwatch.infer.inspector import Earlier, Inspection
 from crackwatch.infer.tiling import Tiler
+from crackwatch.model.keyframe import Keyframe
 from crackwatch.simulate.wall import generate_wall
-from crackwatch.stitch.keyframe import Keyframe
 
 SETTINGS = CrackSettings()
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from support import read_survey
 
-from crackwatch.findings.crack import Crack
+from crackwatch.model.findings import Crack
 from crackwatch.model.geometry import bounds, similarity
+from crackwatch.model.keyframe import Keyframe
 from crackwatch.stitch.coverage import Footprint
-from crackwatch.stitch.keyframe import Keyframe
 from crackwatch.survey.pictures import draw_cracks
 
 GIRTH = 3000

@@ -7,10 +7,11 @@ from support import crack, film, survey_of
 
 from crackwatch import CrackwatchError, Settings
 from crackwatch.capture.dji_subtitles import Subtitles, parse_cue
-from crackwatch.capture.frame import Frame, Telemetry
+from crackwatch.capture.frame import Frame
 from crackwatch.capture.lens import Lens
 from crackwatch.capture.photos import read_telemetry
 from crackwatch.model.geometry import grid, resampled
+from crackwatch.model.keyframe import Telemetry
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, poses, views, write_video
 from crackwatch.simulate.wall import generate_wall

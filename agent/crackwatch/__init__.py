@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crackwatch.config import Settings, load_settings
     from crackwatch.errors import CrackwatchError
-    from crackwatch.findings.crack import Crack
     from crackwatch.findings.finder import CrackFinder
     from crackwatch.flight.loop import run
     from crackwatch.flight.single_photos import segment
     from crackwatch.ground.compare.changes import compare
     from crackwatch.ground.report.deliverables import write_report
+    from crackwatch.model.findings import Crack
 
 __all__ = [
     "Crack",

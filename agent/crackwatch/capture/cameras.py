@@ -20,11 +20,12 @@ from functools import partial
 import av
 from av.container import InputContainer
 
-from crackwatch.capture.frame import Bookmark, Frame, Source, Telemetry
+from crackwatch.capture.frame import Bookmark, Frame, Source
 from crackwatch.capture.video import as_frame, decoded
 from crackwatch.clock import utc_now
 from crackwatch.config import CameraSettings
 from crackwatch.errors import CrackwatchError
+from crackwatch.model.keyframe import Telemetry
 
 _log = logging.getLogger(__name__)
 _TIMEOUTS_S = (5.0, 2.0)  # to open, to read

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from crackwatch.capture.frame import Telemetry
+from crackwatch.model.keyframe import Telemetry
 
 _NUMBER = r"([-+]?\d+(?:\.\d+)?)"
 _CUE_START = re.compile(r"^\s*\d+[ \t]*\n(?=\s*\S)", re.MULTILINE)

@@ -9,22 +9,10 @@ from pathlib import Path
 
 from crackwatch.arrays import Grey, Image
 from crackwatch.model.geometry import Size
+from crackwatch.model.keyframe import Telemetry
 
 MAX_PIXELS = 160_000_000
 _SAMPLE_BYTES = 1 << 18
-
-
-@dataclass(frozen=True)
-class Telemetry:
-    time: str | None = None  # ISO 8601; without an offset it is the camera's local clock
-    latitude: float | None = None
-    longitude: float | None = None
-    altitude_m: float | None = None
-    roll_deg: float | None = None  # of the camera, clockwise as seen from behind it
-    pitch_deg: float | None = None  # -90 looks straight down
-    yaw_deg: float | None = None  # clockwise from north
-    distance_m: float | None = None
-    focal_35mm: float | None = None
 
 
 @dataclass(frozen=True)

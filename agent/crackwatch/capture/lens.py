@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Image
+from crackwatch.arrays import Array, Grey, Image
 from crackwatch.capture.frame import Frame
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
@@ -50,9 +50,8 @@ class _Calibration:
         size = image.shape[1], image.shape[0]
         if size not in self._maps:
             make_maps = cv2.fisheye.initUndistortRectifyMap if self._fisheye else cv2.initUndistortRectifyMap
-            self._maps = {
-                size: make_maps(self.matrix(size), self._distortion, np.eye(3), self.matrix(size), size, cv2.CV_16SC2)
-            }
+            maps = make_maps(self.matrix(size), self._distortion, np.eye(3), self.matrix(size), size, cv2.CV_16SC2)
+            self._maps = dict([*self._maps.items(), (size, maps)][-2:])  # a frame's, and its thumbnail's
         return cv2.remap(image, *self._maps[size], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
@@ -73,6 +72,9 @@ class Lens:
         if self._calibration:
             return self._calibration.undistort(frame.colour()), None
         return frame.colour(), frame.jpeg
+
+    def straightened(self, thumbnail: Grey) -> Grey:
+        return self._calibration.undistort(thumbnail) if self._calibration else thumbnail
 
     def focal_px(self, frame: Frame) -> float | None:
         if self._calibration:

@@ -16,8 +16,9 @@ import PIL.Image
 from PIL import ExifTags, ImageOps
 
 from crackwatch.arrays import Image
-from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, Telemetry, fingerprint
+from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, fingerprint
 from crackwatch.errors import CrackwatchError
+from crackwatch.model.keyframe import Telemetry
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 _UNREADABLE = (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError)

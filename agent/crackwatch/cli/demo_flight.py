@@ -12,10 +12,11 @@ from typing import Any
 
 from crackwatch.config import LinkSettings, Settings
 from crackwatch.errors import CrackwatchError
-from crackwatch.findings.crack import Crack
-from crackwatch.flight.loop import SurveyResult, run
+from crackwatch.flight.loop import run
+from crackwatch.flight.results import SurveyResult
 from crackwatch.ground.station.server import station
 from crackwatch.link.subscriber import subscribed
+from crackwatch.model.findings import Crack
 from crackwatch.simulate.filming import film
 from crackwatch.simulate.flight import Camera
 from crackwatch.simulate.wall import generate_wall

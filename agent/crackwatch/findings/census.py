@@ -5,8 +5,8 @@ takes the id of those that lay there before.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,31 +14,22 @@ import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.config import Settings
-from crackwatch.findings.crack import Crack, Position, is_crack, measure
-from crackwatch.findings.grading import condition_state, in_millimetres, spacings_mm
-from crackwatch.findings.linking import PLACED, Figure, link, placed
-from crackwatch.model.geometry import bounds, inside, project, rolled, touching
+from crackwatch.findings.linking import PLACED, Centrelines, connect, placed
+from crackwatch.findings.measuring import is_crack, measure
+from crackwatch.findings.unfolding import Folds, across_edges
+from crackwatch.model.findings import Anchored, Changes, Crack, Position
+from crackwatch.model.geometry import bounds, inside, project
+from crackwatch.model.patch import Patch
+from crackwatch.model.shapes import touching
 from crackwatch.stitch.coverage import best_view_of
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.stitch.edges import folds, scales
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _SAME_PLACE_PX = 14
 _LEAST_SHARED = 0.3
 _MAX_ANCHORS = 64
 _RESCALE_SHARE = 0.005
-
-
-@dataclass(frozen=True)
-class Counted:
-    crack: Crack
-    anchors: Array  # (n, 3): keyframe id, and x and y in its frame. They move with the map.
-
-
-@dataclass
-class CrackChanges:
-    changed: dict[int, Counted] = field(default_factory=dict)
-    merged: dict[int, list[int]] = field(default_factory=dict)  # kept id: the others
-    retracted: list[int] = field(default_factory=list)
+_NO_POINTS = np.empty(0, PLACED)
 
 
 class Census:
@@ -47,178 +38,161 @@ class Census:
         surface: SurfaceMap,
         samples_of: Callable[[int], Array],
         settings: Settings,
-        stored: Iterable[Counted] = (),
+        stored: Iterable[Anchored[Crack]] = (),
         next_id: int = 1,
     ) -> None:
         self._map, self._samples_of, self._settings = surface, lru_cache(512)(samples_of), settings
-        self.counted = {each.crack.id: each for each in stored}
+        self.counted = {each.finding.id: each for each in stored}
         self.next_id = next_id
-        self._points: dict[int, Array] = {}  # each keyframe's samples that no better view replaces
-        self._figures: defaultdict[int, dict[Figure, None]] = defaultdict(dict)  # by keyframe, as ordered sets
-        self._ids: dict[Figure, int] = {}
+        self._points: dict[int, Array] = {}  # each patch's samples that no better view replaces
+        self._lines: defaultdict[int, dict[Centrelines, None]] = defaultdict(dict)  # by patch, as ordered sets
+        self._ids: dict[Centrelines, int] = {}
         self._scales: dict[int, float | None] = {}
 
-    def update(self, keyframe_ids: Iterable[int]) -> CrackChanges:
-        """Follows keyframes that were added or moved. On a reopened survey, the first call must name them all."""
-        moved = dict.fromkeys(keyframe_ids)
-        affected = dict(moved)
-        for keyframe in (self._map.keyframes[keyframe_id] for keyframe_id in moved):
-            if keyframe.inspected.any() and len(affected) < len(self._map.keyframes):
-                affected |= dict.fromkeys(other.id for other in self._map.overlapping(keyframe))
-        unclaimed = [] if self._points else list(self.counted)
-        stale = [keyframe_id for keyframe_id in affected if self._refresh(keyframe_id, moved=keyframe_id in moved)]
-        old = self._figures_near(stale)
-        pool = [self._points[keyframe_id] for keyframe_id in stale]
-        for figure in old:
-            pool.append(figure.points[~np.isin(figure.points["keyframe"], stale)])
-            for keyframe_id in figure.keyframes:
-                del self._figures[keyframe_id][figure]
-        changes = self._identify(
-            self._linked(pool), unclaimed + [self._ids.pop(figure) for figure in old if figure in self._ids]
-        )
-        self._rescale({self._map.keyframes[keyframe_id].segment for keyframe_id in moved}, changes, _RESCALE_SHARE)
-        return changes
+    def update(self, patch_ids: Iterable[int], *, final: bool = False) -> Changes[Crack]:
+        """Follows patches that were added, moved or removed. On a reopened survey, the first call must name them all.
 
-    def seen_from(self, keyframe: Keyframe) -> Points:
-        """Where this keyframe's frame shows the lines that others found."""
+        Until the `final` call, a slight change of scale is not followed.
+        """
+        moved = dict.fromkeys(patch_ids)
+        present = [self._map.patches[patch_id] for patch_id in moved if patch_id in self._map.patches]
+        for face in self._rescaled(
+            None if final else [patch.face.id for patch in present], 0 if final else _RESCALE_SHARE
+        ):
+            moved |= dict.fromkeys(patch.id for patch in self._map.members(face))
+        affected = dict(moved)
+        for patch in present:
+            if (patch.inspected.any() or patch.role == "wayfinding") and len(affected) < len(self._map.patches):
+                affected |= dict.fromkeys(other.id for other in self._map.overlapping(patch))
+        unclaimed = [] if self._points else list(self.counted)
+        stale = [patch_id for patch_id in affected if self._refresh(patch_id, moved=patch_id in moved)]
+        edges = {face: folds(self._map, face) for face in self._map.faces} if stale else {}
+        old = self._lines_near(stale, edges)
+        pool = [self._points[patch_id] for patch_id in stale]
+        for lines in old:
+            pool += self._parts_of(lines, set(lines.patches) - set(stale))
+            for patch_id in lines.patches:
+                del self._lines[patch_id][lines]
+        old_ids = unclaimed + [self._ids.pop(lines) for lines in old if lines in self._ids]
+        return self._identify(self._connected(pool, edges), old_ids)
+
+    def seen_from(self, patch: Patch) -> Points:
+        """Where this patch's frame shows the lines that others found."""
         seen = [
-            project(keyframe.from_frame_of(other), self._points[other.id]["seen"]["xy"])
-            for other in self._map.overlapping(keyframe)
+            project(patch.from_frame_of(other), self._points[other.id]["seen"]["xy"])
+            for other in self._map.overlapping(patch)
             if other.id in self._points
         ]
         points = np.vstack([np.empty((0, 2)), *seen])
-        return np.asarray(points[inside(points, keyframe.size)])
+        return np.asarray(points[inside(points, patch.keyframe.size)])
 
-    def finish(self) -> CrackChanges:
-        """Adds what needs all cracks: their spacing, and each segment's final scale."""
-        changes = CrackChanges()
-        self._rescale(self._map.segments, changes, 0)
-        by_segment = defaultdict(list)
-        for each in self.counted.values():
-            by_segment[each.crack.segment].append(each.crack)
-        for segment, cracks in by_segment.items():
-            if mm_per_px := self._scales[segment]:
-                for crack, spacing_mm in zip(
-                    cracks, spacings_mm(cracks, mm_per_px, self._settings.grading), strict=True
-                ):
-                    spaced = replace(crack, spacing_mm=spacing_mm)
-                    self._revise(
-                        replace(spaced, condition_state=condition_state(spaced, self._settings.grading)), changes
-                    )
-        return changes
+    def _rescaled(self, faces: list[int] | None, tolerance: float) -> Iterator[int]:
+        for face, scale in scales(self._map, faces).items():
+            before = self._scales.get(face)
+            if scale and (not before or abs(scale.mm_per_px / before - 1) > tolerance):
+                self._scales[face] = scale.mm_per_px
+                yield face
 
-    def _refresh(self, keyframe_id: int, *, moved: bool) -> bool:
-        """Whether the keyframe's share of the cracks has changed."""
-        keyframe, samples = self._map.keyframes[keyframe_id], self._samples_of(keyframe_id)
-        before = self._points.get(keyframe_id, np.empty(0, PLACED))
-        chosen = np.flatnonzero(best_view_of(self._map, keyframe, samples["xy"])) if len(samples) else np.empty(0, int)
-        changed = (moved and len(chosen) > 0) or not np.array_equal(chosen, before["index"])
-        self._points[keyframe_id] = placed(keyframe, samples, chosen) if changed else before
+    def _refresh(self, patch_id: int, *, moved: bool) -> bool:
+        """Whether the patch's share of the cracks has changed."""
+        before = self._points.setdefault(patch_id, _NO_POINTS)
+        if not (patch := self._map.patches.get(patch_id)) or not len(samples := self._samples_of(patch.keyframe.id)):
+            self._points[patch_id] = _NO_POINTS
+            return len(before) > 0
+        chosen = np.flatnonzero(best_view_of(self._map, patch, samples["xy"]))
+        if changed := (moved and len(chosen) > 0) or not np.array_equal(chosen, before["index"]):
+            self._points[patch_id] = placed(patch, samples, chosen)
         return changed
 
-    def _figures_near(self, keyframe_ids: list[int]) -> list[Figure]:
-        """Those that these keyframes had a part in, or may now link up with."""
-        figures = {figure: None for keyframe_id in keyframe_ids for figure in self._figures[keyframe_id]}
-        stale = set(keyframe_ids)
-        for keyframe_id in keyframe_ids:
-            if len(points := self._points[keyframe_id]):
-                box = bounds(points["xy"])
-                reach = float(((self._settings.cracks.max_gap_px + 20 + points["slack"]) * points["scale"]).max())
-                keyframe = self._map.keyframes[keyframe_id]
-                for other in self._map.near(keyframe.segment, box, reach):
-                    if other.id not in stale:
-                        figures |= {
-                            figure: None
-                            for figure in self._figures[other.id]
-                            if figure not in figures and touching(figure.box, box, reach, keyframe.girth)
-                        }
-        return list(figures)
+    def _parts_of(self, lines: Centrelines, patch_ids: Iterable[int]) -> Iterator[Array]:
+        """Their points in these patches, each back on its own face."""
+        for patch_id in patch_ids:
+            points, used = self._points[patch_id], lines.points["index"][lines.points["patch"] == patch_id]
+            yield points[np.searchsorted(points["index"], used)]
 
-    def _linked(self, pool: list[Array]) -> list[Figure]:
-        by_segment = defaultdict(list)
+    def _lines_near(self, patch_ids: list[int], edges: Folds) -> list[Centrelines]:
+        """Those that these patches had a part in, or may now connect with, on their own face or over an edge."""
+        found = {lines: None for patch_id in patch_ids for lines in self._lines[patch_id]}
+        stale = set(patch_ids)
+        for patch_id in (each for each in patch_ids if len(self._points[each])):
+            points, patch = self._points[patch_id], self._map.patches[patch_id]
+            reach = float(((self._settings.cracks.max_gap_px + 20 + points["slack"]) * points["scale"]).max())
+            over = {face: fold.other_from_one(patch.middle) for face, fold in edges[patch.face.id].items()}
+            for face, transform in (over | {patch.face.id: np.eye(3)}).items():
+                box, margin = bounds(project(transform, points["xy"])), reach * float(np.hypot(*transform[0, :2]))
+                for other in (each for each in self._map.near(face, box, margin) if each.id not in stale):
+                    found |= {
+                        lines: None
+                        for lines in self._lines[other.id]
+                        if lines not in found and touching(other.face.shape, lines.boxes[face], box, margin)
+                    }
+        return list(found)
+
+    def _connected(self, pool: list[Array], edges: Folds) -> list[Centrelines]:
+        by_face, settings = defaultdict(list), self._settings.cracks
         for points in filter(len, pool):
-            by_segment[self._map.keyframes[points["keyframe"][0]].segment].append(points)
-        figures = [
-            figure
-            for segment, parts in by_segment.items()
-            for figure in link(np.concatenate(parts), self._settings.cracks, self._map.segments[segment][0].girth)
+            by_face[int(points["face"][0])].append(points)
+        pieces = [
+            piece
+            for face, parts in by_face.items()
+            for piece in connect(np.concatenate(parts), settings, self._map.faces[face])
         ]
-        for figure in figures:
-            for keyframe_id in figure.keyframes:
-                self._figures[keyframe_id][figure] = None
-        return [figure for figure in figures if is_crack(figure, self._settings.cracks)]
+        wholes = list(across_edges(pieces, self._map.faces, edges, settings))
+        for lines in wholes:
+            for patch_id in lines.patches:
+                self._lines[patch_id][lines] = None
+        return [lines for lines in wholes if is_crack(lines, settings)]
 
-    def _identify(self, figures: list[Figure], old_ids: list[int]) -> CrackChanges:
-        changes, spacings = CrackChanges(), {}
-        heirs: defaultdict[Figure, list[int]] = defaultdict(list)
-        for old_id, heir in self._heirs(figures, sorted(old_ids)):
-            (changes.retracted if heir is None else heirs[heir]).append(old_id)
-            spacings[old_id] = self.counted.pop(old_id).crack.spacing_mm  # it stands until `finish` measures it again
-        for figure in figures:
-            crack_id, *others = heirs[figure] or [self.next_id]
+    def _identify(self, cracks: list[Centrelines], old_ids: list[int]) -> Changes[Crack]:
+        changes = Changes[Crack]()
+        inherited: defaultdict[Centrelines, list[int]] = defaultdict(list)
+        for old_id, successor in self._successors(cracks, sorted(old_ids)):
+            (changes.retracted if successor is None else inherited[successor]).append(old_id)
+            del self.counted[old_id]
+        for lines in cracks:
+            crack_id, *others = inherited[lines] or [self.next_id]
             self.next_id = max(self.next_id, crack_id + 1)
             if others:
                 changes.merged[crack_id] = others
-            self._ids[figure] = crack_id
-            self.counted[crack_id] = changes.changed[crack_id] = self._count(figure, crack_id, spacings.get(crack_id))
+            self._ids[lines] = crack_id
+            self.counted[crack_id] = changes.changed[crack_id] = self._measured(lines, crack_id)
         return changes
 
-    def _heirs(self, figures: list[Figure], old_ids: list[int]) -> list[tuple[int, Figure | None]]:
-        """For each earlier crack, the figure that now lies on most of it."""
-        if not figures or not old_ids:
-            return [(old_id, None) for old_id in old_ids]
-        points = np.vstack([self._apart(figure.keyframes[0], figure.points["xy"]) for figure in figures])
-        owners = np.repeat(np.arange(len(figures) + 1), [*(len(figure.points) for figure in figures), 1])
-        tree, heirs = scipy.spatial.KDTree(points), []
+    def _successors(self, cracks: list[Centrelines], old_ids: list[int]) -> Iterator[tuple[int, Centrelines | None]]:
+        """For each earlier crack, the centrelines that now lie on most of it."""
+        if not cracks or not old_ids:
+            yield from ((old_id, None) for old_id in old_ids)
+            return
+        points = np.concatenate([lines.points for lines in cracks])
+        in_space = np.empty((len(points), 3))
+        for face in np.unique(points["face"]).tolist():
+            in_space[points["face"] == face] = self._apart(face, points["place"][points["face"] == face])
+        owners = np.repeat(np.arange(len(cracks) + 1), [*(len(lines.points) for lines in cracks), 1])
+        tree = scipy.spatial.KDTree(in_space)
         for old_id in old_ids:
-            anchors = self.counted[old_id].anchors
-            keyframes = [self._map.keyframes[int(keyframe_id)] for keyframe_id in np.unique(anchors[:, 0])]
-            places = np.vstack(
-                [
-                    project(keyframe.surface_from_frame, anchors[anchors[:, 0] == keyframe.id, 1:])
-                    for keyframe in keyframes
-                ]
-            )
-            _, nearest = tree.query(
-                self._apart(keyframes[0].id, places),
-                distance_upper_bound=_SAME_PLACE_PX * max(keyframes[0].units_per_px, 1),
-            )
-            votes = np.bincount(owners[nearest], minlength=len(figures) + 1)[:-1]
-            heirs.append((old_id, figures[votes.argmax()] if votes.sum() >= _LEAST_SHARED * len(places) else None))
-        return heirs
+            anchors, votes = self.counted[old_id].anchors, np.zeros(len(cracks) + 1)
+            for patch in filter(None, map(self._map.patches.get, np.unique(anchors[:, 0]).astype(int).tolist())):
+                places = project(patch.surface_from_frame, anchors[anchors[:, 0] == patch.id, 1:])
+                reach = _SAME_PLACE_PX * max(patch.pixel, 1)
+                np.add.at(
+                    votes, owners[tree.query(self._apart(patch.face.id, places), distance_upper_bound=reach)[1]], 1
+                )
+            yield old_id, cracks[votes[:-1].argmax()] if votes[:-1].sum() >= _LEAST_SHARED * len(anchors) else None
 
-    def _apart(self, keyframe_id: int, points: Points) -> Array:
-        """A third coordinate keeps segments, which each have their own x and y, far from each other."""
-        keyframe = self._map.keyframes[keyframe_id]
-        return np.asarray(rolled(points, keyframe.girth) + np.array([0, 0, 1e6 * keyframe.segment]))
+    def _apart(self, face: int, points: Points) -> Array:
+        """A third coordinate keeps faces, which each have their own x and y, far from each other."""
+        return np.asarray(self._map.faces[face].shape.in_space(points) + np.array([0, 0, 1e6 * face]))
 
-    def _count(self, figure: Figure, crack_id: int, spacing_mm: float | None) -> Counted:
-        segment = self._map.keyframes[figure.keyframes[0]].segment
-        crack = in_millimetres(
-            replace(measure(figure, crack_id, segment, self._settings.cracks), spacing_mm=spacing_mm),
-            self._scales.get(segment),
-            self._settings.grading,
-        )
+    def _measured(self, lines: Centrelines, crack_id: int) -> Anchored[Crack]:
+        crack = measure(lines, crack_id, self._scales.get(lines.face), self._settings)
         telemetry = self._map.keyframes[crack.keyframe].telemetry
         position = (
             None
             if telemetry.latitude is None or telemetry.longitude is None
             else Position(telemetry.latitude, telemetry.longitude, telemetry.altitude_m)
         )
-        chosen = figure.points[:: len(figure.points) // _MAX_ANCHORS + 1]
-        return Counted(
+        chosen = lines.points[:: len(lines.points) // _MAX_ANCHORS + 1]
+        return Anchored(
             replace(crack, seen_at=telemetry.time, position=position),
-            np.column_stack([chosen["keyframe"], chosen["seen"]["xy"]]),
+            np.column_stack([chosen["patch"], chosen["seen"]["xy"]]),
         )
-
-    def _rescale(self, segments: Iterable[int], changes: CrackChanges, tolerance: float) -> None:
-        for segment in segments:
-            mm_per_px, before = (self._map.scale(segment) or [None])[0], self._scales.setdefault(segment, None)
-            if mm_per_px and (not before or abs(mm_per_px / before - 1) > tolerance):
-                self._scales[segment] = mm_per_px
-                for each in [each for each in self.counted.values() if each.crack.segment == segment]:
-                    self._revise(in_millimetres(each.crack, mm_per_px, self._settings.grading), changes)
-
-    def _revise(self, crack: Crack, changes: CrackChanges) -> None:
-        if crack != self.counted[crack.id].crack:
-            self.counted[crack.id] = changes.changed[crack.id] = replace(self.counted[crack.id], crack=crack)

@@ -8,12 +8,13 @@ import numpy as np
 from crackwatch.arrays import Grey, Image
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
-from crackwatch.findings.crack import Crack, is_crack, measure
-from crackwatch.findings.grading import in_millimetres
-from crackwatch.findings.linking import Figure, link, placed
+from crackwatch.findings.linking import Centrelines, connect, placed
+from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.tracing import crack_mask, trace
 from crackwatch.infer.inspector import Inspection, Inspector
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.findings import Crack
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Patch
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,19 @@ class CrackFinder:
         """The cracks that the networks' output amounts to."""
         settings, threshold = self.inspector.settings, self.inspector.threshold
         samples = trace(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), inspection, threshold)
-        points = placed(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])), samples, np.arange(len(samples)))
-        figures = [figure for figure in link(points, settings.cracks) if is_crack(figure, settings.cracks)]
-        cracks = [
-            in_millimetres(measure(figure, number, 0, settings.cracks), settings.mm_per_px, settings.grading)
-            for number, figure in enumerate(figures, 1)
-        ]
-        return Findings(cracks, _mask(figures, crack_mask(inspection.probability, threshold).astype(np.uint8)))
+        patch = Patch.whole(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])))
+        traced = connect(placed(patch, samples, np.arange(len(samples))), settings.cracks, patch.face)
+        found = [each for each in traced if is_crack(each, settings.cracks)]
+        cracks = [measure(each, number, settings.mm_per_px, settings) for number, each in enumerate(found, 1)]
+        return Findings(cracks, _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8)))
 
 
-def _mask(figures: list[Figure], likely: Grey) -> Grey:
+def _mask(found: list[Centrelines], likely: Grey) -> Grey:
     """The pieces of `likely` that belong to a crack, joined across its gaps."""
-    lines = [line.round().astype(np.int32) for figure in figures for line in figure.lines]
+    lines = [line.round().astype(np.int32) for each in found for line in each.lines]
     cv2.polylines(likely, lines, False, (1,))
-    for figure in figures:
-        for x, y in figure.points["xy"].round().astype(int).tolist():
+    for each in found:
+        for x, y in each.points["xy"].round().astype(int).tolist():
             if likely[y, x] == 1:
                 cv2.floodFill(likely, None, (x, y), (255,), flags=8)
     return cv2.threshold(likely, 1, 255, cv2.THRESH_BINARY)[1]

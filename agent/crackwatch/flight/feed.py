@@ -8,15 +8,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
-from crackwatch.capture.frame import Bookmark, Frame, Source, Telemetry
+from crackwatch.capture.frame import Bookmark, Frame, Source
 from crackwatch.capture.lens import Lens
 from crackwatch.flight.health import Gauges
-from crackwatch.flight.preparation import PreparedView, prepare
+from crackwatch.flight.preparation import PreparedView, Preparer
 from crackwatch.flight.watch import Alert, PictureWatch
 from crackwatch.link.controls import Controls
-from crackwatch.stitch.keyframe import Subject
-from crackwatch.stitch.selection import KeyframeSelector, View
+from crackwatch.model.keyframe import Subject, Telemetry
+from crackwatch.stitch.selection import KeyframeSelector
 from crackwatch.stitch.sharpness import clarity
+from crackwatch.stitch.view import View
 from crackwatch.survey.payloads import State
 
 Item = PreparedView | Alert | Subject  # a subject holds for the views after it
@@ -39,7 +40,7 @@ class Feed:
         with_telemetry: Callable[[Telemetry], Telemetry] | None = None,
     ) -> None:
         self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
-        self._lens, self._stop, self._with_telemetry = lens, stop, with_telemetry
+        self._prepare, self._stop, self._with_telemetry = Preparer(lens), stop, with_telemetry
         self._preparer = ThreadPoolExecutor(1, "prepare")
         # A full queue holds the reader back: a file waits, a live source drops frames.
         self._queue: queue.Queue[Future[PreparedView] | Alert | Subject] = queue.Queue(
@@ -118,7 +119,7 @@ class Feed:
                 if self._source.stills:
                     self._put([View(frame, clarity(frame.grey))])
                 elif not paused:
-                    seen = clarity(frame.grey)
+                    seen = clarity(frame.grey, selector.on_surface)
                     self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
             self._put(selector.finish())
         except Exception as error:
@@ -126,11 +127,7 @@ class Feed:
 
     def _put(self, items: Iterable[View | Alert | Subject]) -> None:
         for each in items:
-            item = (
-                self._preparer.submit(prepare, each, self._lens, photo=self._source.stills)
-                if isinstance(each, View)
-                else each
-            )
+            item = self._preparer.submit(self._prepare, each) if isinstance(each, View) else each
             while not self._abandoned:
                 self._alive_at = time.monotonic()
                 with suppress(queue.Full):

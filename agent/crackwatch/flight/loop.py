@@ -15,7 +15,6 @@ from crackwatch.capture.lens import Lens
 from crackwatch.capture.sources import open_source
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
-from crackwatch.files import write_json
 from crackwatch.flight.feed import Feed
 from crackwatch.flight.health import Gauges
 from crackwatch.flight.preparation import PreparedView
@@ -27,10 +26,8 @@ from crackwatch.link.client import Broker
 from crackwatch.link.controls import Controls
 from crackwatch.link.publisher import Agent, Publisher
 from crackwatch.survey.disk import DiskGuard
-from crackwatch.survey.document import FILE_NAME, survey_document
-from crackwatch.survey.events import News
 from crackwatch.survey.flights import flight_folder
-from crackwatch.survey.pictures import write_pictures
+from crackwatch.survey.outputs import write_outputs
 from crackwatch.survey.store import Store
 
 if TYPE_CHECKING:
@@ -39,7 +36,13 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _HURRIED_S = 1.5  # for the mosaic and the last messages, after a stop signal
 # These load on first use, by when a file is already being decoded. A camera would drop frames meanwhile.
-_LOADED_BEFORE_A_CAMERA = ("scipy.ndimage", "scipy.sparse.csgraph", "scipy.spatial", "skimage.morphology")
+_LOADED_BEFORE_A_CAMERA = (
+    "scipy.ndimage",
+    "scipy.optimize",
+    "scipy.sparse.csgraph",
+    "scipy.spatial",
+    "skimage.morphology",
+)
 
 
 def run(
@@ -56,61 +59,85 @@ def run(
     frames = open_source(str(source), settings)
     if frames.stills and Path(source).resolve() in {folder.resolve(), folder.resolve() / "keyframes"}:
         raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
-    broker = Broker(settings.mqtt, settings.link) if settings.mqtt else None
-    lens, inspector = Lens(settings), Inspector(settings, allow_engine_build)
-    for module in _LOADED_BEFORE_A_CAMERA if frames.live else ():
-        import_module(module)
-    gauges = Gauges(frames, folder, inspector.backend, commands=settings.link.commands)
     with ExitStack() as stack:
-        autopilot = stack.enter_context(closing(_autopilot(settings, frames))) if settings.mavlink else None
-        store = stack.enter_context(Store.open(folder, create=True))
+        flight = _Flight(stack, frames, folder, settings, stop)
+        flight.fly(progress)
+        return flight.land()
+
+
+class _Flight:
+    """`stack` closes its parts."""
+
+    def __init__(
+        self, stack: ExitStack, frames: Source, folder: Path, settings: Settings, stop: threading.Event
+    ) -> None:
+        self._frames, self._stop = frames, stop
+        broker = Broker(settings.mqtt, settings.link) if settings.mqtt else None
+        lens, inspector = Lens(settings), Inspector(settings, allow_engine_build)
+        for module in _LOADED_BEFORE_A_CAMERA if frames.live else ():
+            import_module(module)
+        self._gauges = Gauges(frames, folder, inspector.backend, commands=settings.link.commands)
+        self._autopilot = stack.enter_context(closing(_autopilot(settings, frames))) if settings.mavlink else None
+        self._store = stack.enter_context(Store.open(folder, create=True))
         disk = stack.enter_context(closing(DiskGuard(folder, settings.min_free_mb)))
-        surveyor = Surveyor(store, disk, frames, inspector, lens)
-        controls = Controls(surveyor.subject, enabled=settings.link.commands)
-        publisher = Publisher(folder, broker, settings, Agent(gauges.read, controls)) if broker else None
-        if publisher:
-            stack.callback(_close, publisher, folder)
-        feed = Feed(
-            frames, lens, surveyor.record.bookmark, gauges, controls, stop, autopilot.added_to if autopilot else None
-        )
-        watchdog = Watchdog()
-        for item in () if surveyor.record.finished else stack.enter_context(closing(iter(feed))):
-            if publisher:
-                publisher.set_status(feed.state, controls.subject.element)
-            surveyor.take(item)
-            if isinstance(item, PreparedView):
-                gauges.latency_s = time.monotonic() - item.view.frame.read_at
-            _spread(surveyor.take_news(), publisher, autopilot)
-            if not feed.stuck:
-                watchdog.feed()
-            if progress:
-                progress(Progress(feed.frame_index + 1, frames.frame_count, len(surveyor.census.counted)))
+        self._surveyor = Surveyor(self._store, disk, frames, inspector, lens)
+        self._controls = Controls(self._surveyor.subject, enabled=settings.link.commands)
+        self._publisher = broker and Publisher(folder, broker, settings, Agent(self._gauges.read, self._controls))
+        if self._publisher:
+            stack.callback(_close, self._publisher, folder)
+        with_telemetry, bookmark = self._autopilot.added_to if self._autopilot else None, self._surveyor.record.bookmark
+        self._feed = Feed(frames, lens, bookmark, self._gauges, self._controls, stop, with_telemetry)
+
+    def fly(self, progress: Callable[[Progress], None] | None) -> None:
+        """The feed tracks; the surveyor maps, inspects and commits; the links are told."""
+        watchdog, feed, surveyor = Watchdog(), self._feed, self._surveyor
+        with closing(iter(feed)) as items:
+            for item in () if surveyor.record.finished else items:
+                if self._publisher:
+                    self._publisher.set_status(feed.state, self._controls.subject.element)
+                surveyor.take(item)
+                if isinstance(item, PreparedView):
+                    self._gauges.latency_s = time.monotonic() - item.view.frame.read_at
+                self._spread_news()
+                if not feed.stuck:
+                    watchdog.feed()
+                if progress:
+                    progress(
+                        Progress(feed.frame_index + 1, self._frames.frame_count, len(surveyor.recorder.cracks.counted))
+                    )
+
+    def land(self) -> SurveyResult:
         notify("STOPPING=1")
-        hurried, deadline = stop.is_set(), time.monotonic() + _HURRIED_S
-        surveyor.finish(
-            source_ended=surveyor.record.finished or not hurried or frames.fingerprint is None, hurried=hurried
+        frames, record = self._frames, self._surveyor.record
+        hurried, deadline = self._stop.is_set(), time.monotonic() + _HURRIED_S
+        self._surveyor.finish(
+            source_ended=record.finished or not hurried or frames.fingerprint is None, hurried=hurried
         )
-        _spread(surveyor.take_news(), publisher, autopilot)
-        if publisher:
-            publisher.finish(_HURRIED_S if hurried else math.inf)
-        document, cracks = survey_document(store, surveyor.map), [each.crack for each in store.cracks()]
-        try:
-            write_json(folder / FILE_NAME, document)
-        except OSError as error:
-            raise CrackwatchError(
-                f"cannot write {folder / FILE_NAME}: {error.strerror}; the findings are stored, and "
-                f"`crackwatch report {folder}` reads them"
-            ) from error
-        try:
-            write_pictures(store, surveyor.map, cracks, lambda: stop.is_set() and time.monotonic() > deadline)
-        except OSError as error:
-            _log.warning(
-                "the mosaic was not drawn: %s; draw it with: crackwatch report %s", error.strerror or error, folder
-            )
-    problems = document["sources"][surveyor.record.id]["problems"]
-    return SurveyResult(
-        folder, cracks, len(document["segments"]), gauges.frames, frames.dropped, document["unjoined_photos"], problems
-    )
+        self._spread_news()
+        if self._publisher:
+            self._publisher.finish(_HURRIED_S if hurried else math.inf)
+        document, cracks = write_outputs(
+            self._store, self._surveyor.map, lambda: self._stop.is_set() and time.monotonic() > deadline
+        )
+        return SurveyResult(
+            folder=self._store.folder,
+            cracks=cracks,
+            segments=len(document["segments"]),
+            frames=self._gauges.frames,
+            dropped_frames=frames.dropped,
+            unjoined_photos=document["unjoined_photos"],
+            problems=document["sources"][record.id]["problems"],
+        )
+
+    def _spread_news(self) -> None:
+        news = self._surveyor.recorder.take_news()
+        if self._publisher:
+            if not self._publisher.alive:
+                raise CrackwatchError("the MQTT thread has died; the survey is safe, and the same command continues it")
+            self._publisher.tell(news)
+        if self._autopilot:
+            for alert in news.alerts:
+                self._autopilot.tell(alert)
 
 
 def _autopilot(settings: Settings, frames: Source) -> "Autopilot":
@@ -123,16 +150,6 @@ def _autopilot(settings: Settings, frames: Source) -> "Autopilot":
     except ImportError as error:
         raise CrackwatchError('pymavlink is not installed; in the checkout, run: pip install ".[mavlink]"') from error
     return Autopilot(str(settings.mavlink), settings.camera)
-
-
-def _spread(news: News, publisher: Publisher | None, autopilot: "Autopilot | None") -> None:
-    if publisher:
-        if not publisher.alive:
-            raise CrackwatchError("the MQTT thread has died; the survey is safe, and the same command continues it")
-        publisher.tell(news)
-    if autopilot:
-        for alert in news.alerts:
-            autopilot.tell(alert)
 
 
 def _close(publisher: Publisher, folder: Path) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from crackwatch.findings.crack import Crack
+from crackwatch.model.findings import Crack
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def segment(
             findings, mask = finder(image), f"{photo.path.stem}.png"
             write_whole(folder / mask, cv2.imencode(".png", findings.mask)[1].tobytes())
             cracks = [
-                {key: value for key, value in crack.as_json().items() if key not in {"segment", "keyframe"}}
+                {key: value for key, value in crack.as_json().items() if key not in {"segment", "keyframe", "parts"}}
                 for crack in findings.cracks
             ]
             entries[mask] = {"name": photo.path.name, "mask": mask, "size": list(image.shape[1::-1]), "cracks": cracks}

@@ -10,8 +10,9 @@ import numpy as np
 from crackwatch.arrays import Grey, Points
 from crackwatch.capture.frame import Frame
 from crackwatch.model.geometry import bounds, resampled
-from crackwatch.stitch.coverage import Footprint
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Patch
+from crackwatch.stitch.footprint import Footprint
 from crackwatch.stitch.sharpness import Clarity
 from crackwatch.stitch.surface_map import SurfaceMap
 
@@ -85,38 +86,36 @@ class MapWatch:
         self._beside_gap = self._lost = False
 
     def step(self, keyframe: Keyframe, previous: Keyframe | None) -> Iterator[Alert]:
-        members = self._map.segments[keyframe.segment]
-        if previous and len(members) == 1 and keyframe.name:
-            yield Alert(
-                "photo_not_joined", f"{keyframe.name} overlaps no earlier photo.", {"segment": keyframe.segment}
-            )
-        elif previous and len(members) == 1 and not self._lost:
-            self._lost = True
-            yield Alert(
-                "lost_tracking",
-                "Tracking is lost. Go back over concrete already seen, so that the pieces join.",
-                {"segment": keyframe.segment},
-            )
-        self._lost &= len(members) < 3
+        patches = self._map.patches_of(keyframe.id)
+        longest, face = max(len(self._map.members(patch.face.id)) for patch in patches), patches[0].face.id
+        if previous and previous.subject == keyframe.subject and longest == 1:
+            if keyframe.photo:
+                yield Alert("photo_not_joined", f"{keyframe.photo} overlaps no earlier photo.", {"segment": face})
+            elif not self._lost:
+                self._lost = True
+                text = "Tracking is lost. Go back over concrete already seen, so that the pieces join."
+                yield Alert("lost_tracking", text, {"segment": face})
+        self._lost &= longest < 3
 
-        reach = min(keyframe.size) * keyframe.units_per_px
-        nearby = self._map.near(keyframe.segment, bounds(keyframe.outline), reach)
-        gaps = (
-            [gap for gap in Footprint(nearby).gaps() if _borders(gap, keyframe, reach / 20)] if len(nearby) > 3 else []
-        )
+        gaps = self._gaps_beside(patches[0])
         if gaps and not self._beside_gap:
-            box = bounds(np.vstack(gaps)).round().tolist()
-            yield Alert(
-                "missed_strip",
-                "A strip beside this lane was missed. Fly the lanes closer.",
-                {"segment": keyframe.segment, "box": box},
-            )
+            details = {"segment": face, "box": bounds(np.vstack(gaps)).round().tolist()}
+            yield Alert("missed_strip", "A strip beside this lane was missed. Fly the lanes closer.", details)
         self._beside_gap = bool(gaps)
 
+    def _gaps_beside(self, patch: Patch) -> list[Points]:
+        reach = min(patch.keyframe.size) * patch.units_per_px
+        nearby = self._map.near(patch.face.id, patch.box, reach)
+        return (
+            [gap for gap in Footprint.seen(nearby).gaps() if _borders(gap, patch, reach / 20)]
+            if len(nearby) > 3
+            else []
+        )
 
-def _borders(gap: Points, keyframe: Keyframe, within: float) -> bool:
-    outline = (keyframe.outline - keyframe.middle).astype(np.float32)
+
+def _borders(gap: Points, patch: Patch, within: float) -> bool:
+    outline = (patch.outline - patch.middle).astype(np.float32)
     return any(
         cv2.pointPolygonTest(outline, point, True) > -within
-        for point in resampled(np.vstack([gap, gap[:1]]) - keyframe.middle, 2 * within).tolist()
+        for point in resampled(np.vstack([gap, gap[:1]]) - patch.middle, 2 * within).tolist()
     )

@@ -9,13 +9,14 @@ import numpy as np
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
 from crackwatch.infer.networks import Detector, Segmenter
-from crackwatch.infer.tiling import Tile, Tiler, grown, joined_to, without_slivers, without_specks
-from crackwatch.stitch.coverage import CELL_PX, cell_counts
+from crackwatch.infer.tiling import Tile, Tiler
+from crackwatch.model.cells import CELL_PX, all_cells, grown, joined_to, larger_than
 
 _DETECTOR_HALO_CELLS = 2
 _SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
 _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
 _ROUND_KNOWN_CELLS = 4
+_SPECK_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,18 @@ class Inspection:
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """What earlier keyframes know of a frame. It is needed because a crack's short end gets no box."""
+class Request:
+    """Where a survey wants a frame inspected, and what it knows of it. A crack's short end gets no box."""
 
-    cracks: Points
-    as_good: Mask  # the cells that they inspected, and this frame shows about as well
+    wanted: Mask
+    usable: Mask  # the cells that show a face
+    as_good: Mask  # those that earlier keyframes inspected, and this frame shows about as well
+    known_cracks: Points
+
+    @classmethod
+    def everywhere(cls, image: Image) -> "Request":
+        cells = all_cells((image.shape[1], image.shape[0]))
+        return cls(cells, cells, ~cells, np.empty((0, 2)))
 
 
 def _pixels(cells: range, origin: int = 0) -> slice:
@@ -61,39 +69,45 @@ class Inspector:
         self._detect(blank, cell)
         self._segment(blank, cell, cell, ~cell)
 
-    def inspect(
-        self, image: Image, wanted: Mask | None = None, earlier: Earlier | None = None, *, last_look: bool = False
-    ) -> Inspection:
-        height, width = image.shape[:2]
-        wanted = np.ones(cell_counts((width, height))[::-1], bool) if wanted is None else wanted
+    def inspect(self, image: Image, request: Request | None = None) -> Inspection:
+        request = request or Request.everywhere(image)
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
-        covered, boxes = self._detect(image, grown(without_slivers(wanted, last_look=last_look), 1))
-        cells = covered & grown(wanted, 1)
-        cracks = np.isin(boxes[:, 5], self.detector.crack_classes)
-        boxed, known, spare = np.full_like(cells, not self.gate), np.zeros_like(cells), np.zeros_like(cells)
-        for left, top, right, bottom in (boxes[cracks & (boxes[:, 4] >= self.gate), :4] // CELL_PX).astype(int):
-            boxed[top : bottom + 1, left : right + 1] = True
-        if earlier:
-            known[tuple(((earlier.cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
-            spare = earlier.as_good & ~grown(known, _ROUND_KNOWN_CELLS)
-        probability, cracked = self._segment(image, cells | spare, grown(boxed, _ROUND_BOX_CELLS) & cells, known)
-        taken = spare & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
-        defects = boxes[~cracks & (boxes[:, 4] >= self.settings.defect_confidence)]
-        return Inspection(cells | grown(taken, 1), probability[:height, :width], defects, taken)
+        cells = grown(request.wanted, 1) & request.usable
+        boxes = self._detect(image, cells)
+        is_crack = np.isin(boxes[:, 5], self.detector.crack_classes)
+        suspect = grown(self._boxed(boxes[is_crack], cells), _ROUND_BOX_CELLS) & cells
+        known = np.zeros_like(cells)
+        known[tuple(((request.known_cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
+        # A crack may be followed back into inspected ground, except where it is already known.
+        may_follow = request.as_good & ~grown(known, _ROUND_KNOWN_CELLS)
+        probability, cracked = self._segment(image, cells | may_follow, suspect, known)
+        followed_back = may_follow & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
+        return Inspection(
+            cells | (grown(followed_back, 1) & request.usable),
+            probability[: image.shape[0], : image.shape[1]],
+            boxes[~is_crack & (boxes[:, 4] >= self.settings.defect_confidence)],
+            followed_back,
+        )
 
-    def _detect(self, image: Image, wanted: Mask) -> tuple[Mask, Array]:
-        """The cells that were looked at, and the boxes in the frame's pixels."""
-        tiles, covered, found = self._detector_tiles.cover(wanted), np.zeros_like(wanted), [np.empty((0, 6))]
+    def _boxed(self, boxes: Array, like: Mask) -> Mask:
+        """The cells that the gate lets through."""
+        boxed = np.full_like(like, not self.gate)
+        for left, top, right, bottom in (boxes[boxes[:, 4] >= self.gate, :4] // CELL_PX).astype(int):
+            boxed[top : bottom + 1, left : right + 1] = True
+        return boxed
+
+    def _detect(self, image: Image, wanted: Mask) -> Array:
+        """The boxes, in the frame's pixels."""
+        tiles, found = self._detector_tiles.cover(wanted), [np.empty((0, 6))]
         least_score = min(self.gate or 1, self.settings.defect_confidence)
         for tile, boxes in zip(
             tiles, self.detector((self._cut(image, tile) for tile in tiles), least_score), strict=True
         ):
-            covered[tile.core] = True
             down, across = _pixels(tile.rows.whole), _pixels(tile.columns.whole)
             origin, end = (across.start, down.start), np.minimum((across.stop, down.stop), image.shape[1::-1])
             boxes[:, :4] = np.clip(boxes[:, :4] + origin * 2, origin * 2, np.tile(end, 2))
             found.append(boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)])
-        return covered, np.vstack(found)
+        return np.vstack(found)
 
     def _segment(self, image: Image, cells: Mask, suspect: Mask, known: Mask) -> tuple[Grey, Mask]:
         """Looks at the suspect ones among `cells`, and follows each crack, known or found, to its end.
@@ -103,7 +117,7 @@ class Inspector:
         probability = np.zeros(np.multiply(cells.shape, CELL_PX), np.uint8)
         left, cracked = cells.copy(), np.zeros_like(cells)
         while tiles := self._segmenter_tiles.cover(
-            left & (suspect | grown(grown(without_specks(known | cracked), 2) & left, _FOLLOWED_CELLS))
+            left & (suspect | grown(grown(larger_than(known | cracked, _SPECK_CELLS), 2) & left, _FOLLOWED_CELLS))
         ):
             for tile, whole in zip(tiles, self.segmenter(self._cut(image, tile) for tile in tiles), strict=True):
                 core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from crackwatch.arrays import Mask
 from crackwatch.infer.engine import SIDE_STEP_PX, TILE_PX
-from crackwatch.stitch.coverage import CELL_PX
+from crackwatch.model.cells import CELL_PX
 
 _TILE_CELLS = TILE_PX // CELL_PX
 _SIDE_STEP_CELLS, _LEAST_SIDE_CELLS = SIDE_STEP_PX // CELL_PX, 16
-_SLIVER_CELLS, _LAST_SLIVER_CELLS = 5, 3
-_SPECK_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -71,26 +68,3 @@ class Tiler:
         first, last = (np.flatnonzero(wanted.any(axis=1))[[0, -1]] + span.core.start).tolist()
         sides = range(_LEAST_SIDE_CELLS, _TILE_CELLS + 1, _SIDE_STEP_CELLS)
         return next(each for side in sides if last in (each := self._span(first, cells, side)).core)
-
-
-def grown(cells: Mask, by: int) -> Mask:
-    return np.asarray(cv2.dilate(cells.view(np.uint8), np.ones((2 * by + 1,) * 2, np.uint8)) > 0)
-
-
-def joined_to(cells: Mask, seeds: Mask) -> Mask:
-    labels = cv2.connectedComponents(cells.view(np.uint8))[1]
-    return np.isin(labels, labels[seeds & cells])
-
-
-def without_specks(cells: Mask) -> Mask:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    return np.asarray(cells & (stats[labels.astype(int), cv2.CC_STAT_AREA] > _SPECK_CELLS))
-
-
-def without_slivers(wanted: Mask, *, last_look: bool) -> Mask:
-    """Slivers, such as sway uncovers along an edge, get no tile of their own: a later frame will show more."""
-    if wanted.all():
-        return wanted
-    side = min(_LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS, *wanted.shape)
-    kernel = np.ones((side, side), np.uint8)
-    return np.asarray(cv2.morphologyEx(wanted.astype(np.uint8), cv2.MORPH_OPEN, kernel, borderValue=(0,)) > 0)

@@ -14,8 +14,8 @@ from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from scipy.spatial.transform import Rotation
 
-from crackwatch.capture.frame import Telemetry
 from crackwatch.config import CameraSettings
+from crackwatch.model.keyframe import Telemetry
 from crackwatch.survey.payloads import AlertEvent
 
 _log = logging.getLogger(__name__)

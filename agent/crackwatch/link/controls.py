@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from crackwatch.stitch.keyframe import Subject
+from crackwatch.model.keyframe import Subject
 from crackwatch.survey.payloads import Command
 
 _log = logging.getLogger(__name__)

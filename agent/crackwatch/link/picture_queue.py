@@ -6,7 +6,9 @@ from collections.abc import Iterable
 import cv2
 
 from crackwatch.arrays import Image
-from crackwatch.survey.payloads import MapUpdate, Message, Placement, Preview, Thumbnail
+from crackwatch.model.cells import outlines
+from crackwatch.model.patch import Patch
+from crackwatch.survey.payloads import MapUpdate, Message, PatchPlacement, Placement, Preview, Thumbnail, rounded
 from crackwatch.survey.pictures import crack_photo, jpeg
 from crackwatch.survey.store import Store
 
@@ -24,6 +26,27 @@ def _small_jpeg(image: Image) -> str:
         else:
             image = cv2.resize(image, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)
     return base64.b64encode(content).decode()
+
+
+def _placement(patches: list[Patch]) -> Placement:
+    keyframe, largest = patches[0].keyframe, patches[0]
+    parts = [
+        PatchPlacement(
+            segment=patch.face.id,
+            surface_from_frame=rounded(patch.surface_from_frame),
+            outlines=[[(x, y) for x, y in ring] for ring in outlines(patch.usable, keyframe.size)],
+        )
+        for patch in patches
+        if patch.usable.any()
+    ]
+    return Placement(
+        id=keyframe.id,
+        segment=largest.face.id,
+        element=keyframe.subject.element,
+        size=keyframe.size,
+        surface_from_frame=rounded(largest.surface_from_frame),
+        patches=None if largest.usable.all() else parts,
+    )
 
 
 class PictureQueue:
@@ -44,7 +67,7 @@ class PictureQueue:
 
     def add_all(self) -> None:
         keyframes = self._store.keyframe_ids()
-        self.add(poses=keyframes, thumbnails=(each.crack.id for each in self._store.cracks()), previews=keyframes)
+        self.add(poses=keyframes, thumbnails=(each.finding.id for each in self._store.cracks()), previews=keyframes)
 
     def take(self) -> tuple[str, Message] | None:
         """The next topic and payload; None if what was due has since gone."""
@@ -57,18 +80,8 @@ class PictureQueue:
         )
 
     def _map(self, ids: list[int]) -> MapUpdate:
-        found = {keyframe_id: self._store.keyframe(keyframe_id) for keyframe_id in ids}
-        placements = [
-            Placement(
-                id=each.id,
-                segment=each.segment,
-                element=each.subject.element,
-                size=each.size,
-                surface_from_frame=each.surface_from_frame.tolist(),
-            )
-            for each in found.values()
-            if each
-        ]
+        found = {keyframe_id: self._store.patches_of(keyframe_id) for keyframe_id in ids}
+        placements = [_placement(patches) for patches in found.values() if patches]
         return MapUpdate(
             survey=self._store.survey_id, keyframes=placements, removed=[key for key, each in found.items() if not each]
         )
@@ -80,8 +93,9 @@ class PictureQueue:
         return "thumbnails", Thumbnail(survey=self._store.survey_id, crack_id=crack_id, jpeg=_small_jpeg(photo))
 
     def _preview(self, keyframe_id: int) -> tuple[str, Message] | None:
-        if not (keyframe := self._store.keyframe(keyframe_id)):
+        if not (patches := self._store.patches_of(keyframe_id)):
             return None
+        keyframe = patches[0].keyframe
         zoom = min(_PREVIEW_SIDE_PX / max(keyframe.size), 1)
         if (picture := self._store.picture(keyframe, zoom)) is None:
             return None

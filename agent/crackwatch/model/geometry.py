@@ -1,5 +1,6 @@
 """Plane geometry. A transform named `a_from_b` maps points of b into a."""
 
+import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Homography, Points
@@ -19,10 +20,29 @@ def local_scale(transform: Homography, points: Points) -> Array:
     return np.asarray(np.sqrt(abs(np.linalg.det(transform)) / depth**3))
 
 
-def local_direction(transform: Homography, point: Points, direction: Points) -> float:
-    """The heading, in radians clockwise from x, that a direction at `point` takes."""
-    start, end = project(transform, np.array([point, point + direction]))
-    return float(np.arctan2(end[1] - start[1], end[0] - start[0]))
+def local_stretch(transform: Homography, points: Points) -> tuple[Array, Array]:
+    """The longest and the shortest that one unit at each point becomes. They differ where a view is oblique."""
+    depth = np.maximum(points @ transform[2, :2] + transform[2, 2], 1e-9)
+    x, y = np.moveaxis(project(transform, points), -1, 0)
+    (a, b), (c, d) = (
+        [transform[row, column] - mapped * transform[2, column] for column in (0, 1)]
+        for row, mapped in enumerate((x, y))
+    )
+    kept, sheared = np.hypot(a + d, b - c) / (2 * depth), np.hypot(a - d, b + c) / (2 * depth)
+    return kept + sheared, np.abs(kept - sheared)
+
+
+def facing(transform: Homography, point: Points) -> Homography:
+    """The same mapping, scaled so that `point` lies before the horizon. A frame's corner may lie beyond it."""
+    return np.asarray(transform / (transform[2, :2] @ point + transform[2, 2]))
+
+
+def similarity_between(before: Points, after: Points) -> Homography:
+    """The one that takes two points onto two others."""
+    (start, end), (new_start, new_end) = before @ (1, 1j), after @ (1, 1j)
+    turn = (new_end - new_start) / (end - start)
+    shift = new_start - turn * start
+    return similarity(abs(turn), float(np.angle(turn)), (shift.real, shift.imag))
 
 
 def similarity(scale: float = 1.0, turn_rad: float = 0.0, shift: Points | tuple[float, float] = (0, 0)) -> Homography:
@@ -59,28 +79,6 @@ def bounds(points: Points) -> Array:
     return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 
-def wrapped(vectors: Points, girth: float | None) -> Points:
-    """The shortest way round, on a surface that repeats in x after `girth`."""
-    return np.asarray(vectors - np.round(vectors / girth) * (girth, 0)) if girth else vectors
-
-
-def rolled(points: Points, girth: float | None) -> Array:
-    """Points in space, on a cylinder if the surface repeats, so that near ones are near in a search tree."""
-    if not girth:
-        return np.column_stack([points, np.zeros(len(points))])
-    radius = girth / (2 * np.pi)
-    return np.column_stack(
-        [radius * np.sin(points[:, 0] / radius), points[:, 1], radius * np.cos(points[:, 0] / radius)]
-    )
-
-
-def touching(boxes: Array, box: Array, margin: float = 0, girth: float | None = None) -> Array:
-    apart = wrapped((boxes[..., :2] + boxes[..., 2:] - box[:2] - box[2:]) / 2, girth)
-    return np.asarray(
-        (np.abs(apart) <= (boxes[..., 2:] - boxes[..., :2] + box[2:] - box[:2]) / 2 + margin).all(axis=-1)
-    )
-
-
 def lengths(vectors: Points) -> Array:
     return np.asarray(np.hypot(vectors[..., 0], vectors[..., 1]))
 
@@ -94,3 +92,9 @@ def resampled(path: Points, step: float) -> Points:
     along = np.concatenate([[0], np.cumsum(lengths(np.diff(path, axis=0)))])
     stops = np.linspace(0, along[-1], max(round(along[-1] / step), 1) + 1)
     return np.column_stack([np.interp(stops, along, path[:, 0]), np.interp(stops, along, path[:, 1])])
+
+
+def simplified(line: Points, tolerance: float) -> list[list[float]]:
+    origin = line[0]  # float32 is too coarse far along a girder
+    kept = cv2.approxPolyDP((line - origin).astype(np.float32), tolerance, False).reshape(-1, 2)
+    return list((kept + origin).round(1).tolist())

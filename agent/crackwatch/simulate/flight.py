@@ -75,22 +75,25 @@ def _smear(motion_px: Points) -> Array:
     return np.asarray(weights[:, 1].T @ weights[:, 0] / len(along), np.float32)
 
 
-def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: int) -> Iterator[Image]:
+def exposed(scenes: Iterable[tuple[Image, Points]], count: int, camera: Camera, seed: int) -> Iterator[Image]:
+    """What the sensor makes of `count` sharp pictures, each given with its motion since the last."""
     rng = np.random.default_rng(seed)
     width, height = camera.size
-    exposure = np.exp(0.07 * smooth_series(rng, len(flight), 60))
-    shake = np.exp(0.4 * smooth_series(rng, len(flight), 2))
-    noise = (
-        (rng.standard_normal((height + 64, width + 64, 1), np.float32) * camera.noise + 128)
-        .round()
-        .astype(np.uint8)
-        .repeat(3, axis=2)
-    )
-    for index, pose in enumerate(flight):
+    exposure = np.exp(0.07 * smooth_series(rng, count, 60))
+    shake = np.exp(0.4 * smooth_series(rng, count, 2))
+    grain = rng.standard_normal((height + 64, width + 64, 1), np.float32) * camera.noise + 128
+    noise = grain.round().astype(np.uint8).repeat(3, axis=2)
+    for index, (scene, motion_px) in enumerate(scenes):
+        view = cv2.filter2D(scene, -1, _smear(motion_px * camera.shutter * shake[index]))
+        x, y = rng.integers(64, size=2)
+        yield cv2.addWeighted(view, exposure[index], noise[y : y + height, x : x + width], 1, -128)
+
+
+def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: int) -> Iterator[Image]:
+    def scene(pose: Homography, before: Homography) -> tuple[Image, Points]:
         # OpenCV cannot warp a picture over 32,767 px long, so it gets only the part in view.
-        left, top, right, bottom = (
-            (bounds(project(pose, corners(camera.size))) + np.array([-4, -4, 4, 4])).astype(int).clip(0)
-        )
+        box = bounds(project(pose, corners(camera.size))) + np.array([-4, -4, 4, 4])
+        left, top, right, bottom = box.astype(int).clip(0)
         view = cv2.warpPerspective(
             surface[top:bottom, left:right],
             similarity(shift=(-left, -top)) @ pose,
@@ -98,10 +101,9 @@ def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: in
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderValue=(70, 70, 70),
         )
-        motion = project(np.linalg.inv(pose) @ flight[max(index - 1, 0)], centre(camera.size)) - centre(camera.size)
-        view = cv2.filter2D(view, -1, _smear(motion * camera.shutter * shake[index]))
-        x, y = rng.integers(64, size=2)
-        yield cv2.addWeighted(view, exposure[index], noise[y : y + height, x : x + width], 1, -128)
+        return view, project(np.linalg.inv(pose) @ before, centre(camera.size)) - centre(camera.size)
+
+    return exposed(map(scene, flight, [*flight[:1], *flight]), len(flight), camera, seed)
 
 
 def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS) -> None:

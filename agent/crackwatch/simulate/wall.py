@@ -134,9 +134,17 @@ def scattered_cracks(
     return cracks
 
 
-def generate_wall(size: Size, seed: int, cracks: int | Sequence[TrueCrack] = 6) -> Wall:
+def _covered(photo: Image, size: Size) -> Array:
+    zoom = max(*np.divide(size, photo.shape[1::-1]), 1)
+    return cv2.resize(photo, np.ceil(np.multiply(photo.shape[1::-1], zoom)).astype(int).tolist())[
+        : size[1], : size[0]
+    ].astype(np.float32)
+
+
+def generate_wall(size: Size, seed: int, cracks: int | Sequence[TrueCrack] = 6, photo: Image | None = None) -> Wall:
+    """Of generated concrete, or of a photograph that is enlarged to cover it if need be."""
     rng = np.random.default_rng(seed)
-    image = concrete(rng, size)
+    image = concrete(rng, size) if photo is None else _covered(photo, size)
     chosen = scattered_cracks(rng, size, cracks) if isinstance(cracks, int) else list(cracks)
     for crack in chosen:
         _carve(rng, image, crack)

@@ -1,4 +1,4 @@
-"""Adjusts keyframes together, so that their links agree and each looks like a camera facing a plane.
+"""Adjusts patches together, so that their links agree and each looks like a camera facing a plane.
 
 Links alone leave the map's perspective free, and a degree of tilt in the first frame would bend a long
 girder out of shape. Requiring every homography to be a rigid camera's removes that freedom. With the true
@@ -6,25 +6,22 @@ focal length this rectifies the surface; without it a usual one is assumed and w
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Homography
-from crackwatch.model.geometry import centre, lengths, local_direction, project, similarity
-from crackwatch.stitch.keyframe import Keyframe, Link
+from crackwatch.model.geometry import lengths, project
+from crackwatch.model.patch import Link, Patch
 
-_USUAL_FOCAL = 0.8  # of the frame's long side
 _RIGID_KNOWN, _RIGID_ASSUMED = 0.002, 0.01  # the stretch or shear that counts as one standard error
 _TILT_RAD = 0.35
-_ITERATIONS = 12
+_OUTLIER_FROM = 4.0  # standard errors
+_FALSE_FROM = 0.015  # of the frame's long side
+_ROUNDS, _STEPS_A_ROUND = 5, 4
 _NUDGE = 1e-7
 _GENERATORS = np.eye(9)[:8].reshape(8, 3, 3)
-_SAME_ROLL_RAD = np.radians(15)
-
-
-def _frame_from_rays(keyframe: Keyframe) -> Homography:
-    return similarity(keyframe.focal_px or _USUAL_FOCAL * max(keyframe.size), shift=centre(keyframe.size))
 
 
 def _camera_errors(poses: Array, rigid: Array) -> Array:
@@ -43,95 +40,114 @@ def _camera_errors(poses: Array, rigid: Array) -> Array:
     )
 
 
-def _derivatives(
-    errors: Callable[[Array], Array], poses: Array, columns: Array, unknowns: int
-) -> "scipy.sparse.coo_matrix":
-    """Of `errors` by the eight parameters of each pose. A negative column marks a pose that is held."""
-    base = errors(poses)
-    slopes = (errors(poses[None] @ (np.eye(3) + _NUDGE * _GENERATORS)[:, None]) - base) / _NUDGE
-    parameter, item, error = np.indices(slopes.shape)
-    free = columns[item] >= 0
-    return scipy.sparse.coo_matrix(
-        (slopes[free], ((item * base.shape[1] + error)[free], (columns[item] * 8 + parameter)[free])),
-        shape=(base.size, unknowns),
-    )
+class _Problem:
+    """Poses map rays onto the surface. Each free one changes by eight parameters; the free ones come first."""
 
+    def __init__(self, patches: Sequence[Patch], links: Sequence[Link], free: int) -> None:
+        place = {patch.id: index for index, patch in enumerate(patches)}
+        self.free = free
+        self.lenses = np.array([patch.keyframe.frame_from_rays for patch in patches])
+        self.poses = np.array([patch.surface_from_frame for patch in patches]) @ self.lenses
+        self._rigid = np.array([_RIGID_KNOWN if patch.keyframe.focal_px else _RIGID_ASSUMED for patch in patches])
+        self._older, self._newer = np.array([(place[link.older], place[link.newer]) for link in links]).T
+        self._seen = np.array([link.older_points for link in links])
+        points = np.array([np.column_stack([link.newer_points, np.ones(len(link.newer_points))]).T for link in links])
+        self._rays = np.linalg.inv(self.lenses[self._newer]) @ points
+        self._turns = np.array([patches[place[link.older]].same_turn(patches[place[link.newer]]) for link in links])
+        self._weights = np.array([1 / link.error_px for link in links])[:, None, None]
 
-def adjusted(keyframes: Mapping[int, Keyframe], links: Sequence[Link], free: Sequence[int]) -> dict[int, Homography]:
-    """New `surface_from_frame` for the free keyframes. The others that `links` name stay where they are."""
-    ids = list(dict.fromkeys([*free, *(end for link in links for end in (link.older, link.newer))]))
-    place = {keyframe_id: index for index, keyframe_id in enumerate(ids)}
-    columns = np.where(np.arange(len(ids)) < len(free), np.arange(len(ids)), -1)
-    lenses = np.array([_frame_from_rays(keyframes[keyframe_id]) for keyframe_id in ids])
-    poses = np.array([keyframes[keyframe_id].surface_from_frame for keyframe_id in ids]) @ lenses
-    rigid = np.array([_RIGID_KNOWN if keyframes[keyframe_id].focal_px else _RIGID_ASSUMED for keyframe_id in ids])
-    older, newer = np.array([(place[link.older], place[link.newer]) for link in links]).T
-    seen = np.array([link.older_points for link in links])
-    rays = np.array([np.column_stack([link.newer_points, np.ones(len(link.newer_points))]).T for link in links])
-    rays = np.linalg.inv(lenses[newer]) @ rays
-    turns = np.array([keyframes[link.older].same_turn(keyframes[link.newer]) for link in links])
-    weights = np.array([1 / link.error_px for link in links])[:, None, None]
+    def moved(self, change: Array) -> Array:
+        poses = self.poses.copy()
+        poses[: self.free] += poses[: self.free] @ np.tensordot(change.reshape(-1, 8), _GENERATORS, 1)
+        return np.asarray(poses)
 
-    def link_errors(older_poses: Array, newer_poses: Array) -> Array:
-        mapped = np.swapaxes(lenses[older] @ np.linalg.inv(older_poses) @ turns @ newer_poses @ rays, -1, -2)
-        errors = (mapped[..., :2] / mapped[..., 2:] - seen) * weights
+    def _link_errors(self, older: Array, newer: Array) -> Array:
+        mapped = np.swapaxes(self.lenses[self._older] @ np.linalg.inv(older) @ self._turns @ newer @ self._rays, -1, -2)
+        errors = (mapped[..., :2] / mapped[..., 2:] - self._seen) * self._weights
         return np.asarray(errors.reshape(*errors.shape[:-2], -1))
 
-    def all_errors(poses: Array) -> Array:
-        return np.concatenate([link_errors(poses[older], poses[newer]).ravel(), _camera_errors(poses, rigid).ravel()])
+    def errors(self, poses: Array) -> Array:
+        by_link = self._link_errors(poses[self._older], poses[self._newer])
+        return np.concatenate([by_link.ravel(), _camera_errors(poses, self._rigid).ravel()])
 
-    def improved(poses: Array, errors: Array) -> tuple[Array, float]:
-        """One Gauss-Newton step, and the fall in cost that it expects."""
-        unknowns = 8 * len(free)
-        by_older = _derivatives(lambda moved: link_errors(moved, poses[newer]), poses[older], columns[older], unknowns)
-        by_newer = _derivatives(lambda moved: link_errors(poses[older], moved), poses[newer], columns[newer], unknowns)
-        by_camera = _derivatives(lambda moved: _camera_errors(moved, rigid), poses, columns, unknowns)
-        slopes = scipy.sparse.vstack([by_older + by_newer, by_camera], format="csr")
-        # Slight damping holds the position, turn and scale, which nothing else fixes.
-        gradient = slopes.T @ errors
-        step = scipy.sparse.linalg.spsolve((slopes.T @ slopes + scipy.sparse.identity(unknowns)).tocsc(), -gradient)
-        moved = poses.copy()
-        moved[: len(free)] = poses[: len(free)] @ (np.eye(3) + np.tensordot(step.reshape(-1, 8), _GENERATORS, 1))
-        return moved, float(-gradient @ step)
+    def slopes(self, poses: Array) -> "scipy.sparse.csr_matrix":
+        older, newer = poses[self._older], poses[self._newer]
+        by_older = self._slopes_of(lambda moved: self._link_errors(moved, newer), poses, self._older)
+        by_newer = self._slopes_of(lambda moved: self._link_errors(older, moved), poses, self._newer)
+        by_camera = self._slopes_of(lambda moved: _camera_errors(moved, self._rigid), poses, np.arange(len(poses)))
+        return scipy.sparse.vstack([by_older + by_newer, by_camera], format="csr")
 
-    errors = all_errors(poses)
-    best, least_cost = poses, errors @ errors
-    for _ in range(_ITERATIONS):
-        poses, expected_gain = improved(poses, errors)
-        if not np.isfinite(poses).all() or not np.linalg.det(poses).all():
-            break
-        errors = all_errors(poses)
-        if errors @ errors < least_cost:
-            best, least_cost = poses, errors @ errors
-        if expected_gain < 0.5 + 1e-3 * least_cost:
-            break
-    return {
-        keyframe_id: best[index] / best[index, 2, 2] @ np.linalg.inv(lenses[index])
-        for index, keyframe_id in enumerate(free)
-    }
+    def _slopes_of(self, errors: Callable[[Array], Array], poses: Array, chosen: Array) -> "scipy.sparse.coo_matrix":
+        base = errors(poses[chosen])
+        slopes = (errors(poses[chosen] + _NUDGE * self.poses[chosen] @ _GENERATORS[:, None]) - base) / _NUDGE
+        parameter, item, error = np.indices(slopes.shape)
+        free = chosen[item] < self.free
+        places = (item * base.shape[1] + error)[free], (chosen[item] * 8 + parameter)[free]
+        return scipy.sparse.coo_matrix((slopes[free], places), shape=(base.size, 8 * self.free))
+
+    def loss(self, squares: Array) -> Array:
+        """Soft L1 on the links. Its curvature is left out, as in Ceres: with it, steps overshoot from far off."""
+        root = np.sqrt(1 + squares[: self._seen.size] / _OUTLIER_FROM**2)
+        loss = np.array([squares, np.ones_like(squares), np.zeros_like(squares)])
+        loss[:2, : self._seen.size] = 2 * _OUTLIER_FROM**2 * (root - 1), 1 / root
+        return loss
 
 
-def misfit_px(keyframes: Mapping[int, Keyframe], link: Link) -> float:
-    older_from_newer = keyframes[link.older].from_frame_of(keyframes[link.newer])
-    return float(lengths(project(older_from_newer, link.newer_points) - link.older_points).mean())
+def _improve(problem: _Problem) -> bool:
+    """A few steps of SciPy's solver. Returns whether more would be worthwhile.
 
-
-def anchoring(keyframes: Sequence[Keyframe]) -> Homography:
-    """The similarity that levels a segment and keeps the centre of its first keyframe in place, at unit scale."""
-    levelled = [keyframe for keyframe in keyframes if keyframe.level_rad is not None] or keyframes
-    headings = np.array(
-        [
-            local_direction(
-                keyframe.surface_from_frame,
-                centre(keyframe.size),
-                np.array([np.cos(keyframe.level_rad or 0), np.sin(keyframe.level_rad or 0)]),
-            )
-            for keyframe in levelled
-        ]
+    Its sparse method crawls along a chain of patches. So it is given, as unknowns, the changes wanted in the errors;
+    one sparse factorisation turns those into changes of the poses.
+    """
+    errors = problem.errors(problem.poses)
+    costs, weights, _ = problem.loss(errors**2)
+    slopes = scipy.sparse.diags(np.sqrt(weights)) @ problem.slopes(problem.poses)
+    # Slight damping holds the position, turn and scale, which nothing else fixes.
+    solve = scipy.sparse.linalg.splu((slopes.T @ slopes + scipy.sparse.identity(slopes.shape[1])).tocsc()).solve
+    gradient = slopes.T @ (np.sqrt(weights) * errors)
+    if (hoped := gradient @ solve(gradient)) < 0.5 + 1e-3 * costs.sum():
+        return False
+    change = scipy.sparse.linalg.LinearOperator(
+        slopes.T.shape, lambda wanted: solve(slopes.T @ wanted), lambda pull: slopes @ solve(pull), dtype=float
     )
-    # Averaging takes the sway out. Frames turned far from the first, as on a deck's return lane, have no say.
-    offsets = np.angle(np.exp(1j * (headings - headings[0])))
-    # A circled pier is already level: its x runs round it.
-    heading = 0.0 if keyframes[0].girth else headings[0] + offsets[np.abs(offsets) < _SAME_ROLL_RAD].mean()
-    turned = similarity(1 / keyframes[0].units_per_px, -heading)
-    return np.asarray(similarity(shift=centre(keyframes[0].size) - project(turned, keyframes[0].middle)) @ turned)
+    solution = scipy.optimize.least_squares(
+        lambda wanted: problem.errors(problem.moved(change @ wanted)),
+        np.zeros(len(errors)),
+        lambda wanted: scipy.sparse.linalg.aslinearoperator(problem.slopes(problem.moved(change @ wanted))) @ change,
+        loss=problem.loss,
+        x_scale=2 * hoped**0.5,
+        ftol=1e-2,
+        max_nfev=_STEPS_A_ROUND,
+        tr_options={"maxiter": 20, "atol": 1e-3, "btol": 1e-3},
+    )
+    problem.poses = problem.moved(change @ solution.x)
+    return bool(2 * solution.cost < 0.98 * costs.sum())
+
+
+def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]) -> list[Patch]:
+    """The free patches with new poses. `held` are the others that the links name."""
+    if not links:
+        return list(free)
+    problem = _Problem([*free, *held], links, len(free))
+    for _ in range(_ROUNDS):
+        if not _improve(problem):
+            break
+    poses: Sequence[Homography] = problem.poses @ np.linalg.inv(problem.lenses)
+    return [replace(patch, surface_from_frame=pose) for patch, pose in zip(free, poses, strict=False)]
+
+
+def misfit_px(patches: Mapping[int, Patch], link: Link) -> float:
+    """Beyond the link's own error."""
+    older_from_newer = patches[link.older].from_frame_of(patches[link.newer])
+    return float(lengths(project(older_from_newer, link.newer_points) - link.older_points).mean()) - link.error_px
+
+
+def adjusted_whole(members: Sequence[Patch], links: Sequence[Link]) -> tuple[list[Patch], list[Link]]:
+    """All of a face's patches with new poses, and the links that the others contradict."""
+    kept, false = list(links), list[Link]()
+    while True:
+        patches = {patch.id: patch for patch in adjusted(members, (), kept)}
+        misfits = [misfit_px(patches, link) / max(patches[link.older].keyframe.size) for link in kept]
+        if max(misfits, default=0) < _FALSE_FROM or len(kept) < len(members):  # a tree has no link to spare
+            return list(patches.values()), false
+        false.append(kept.pop(int(np.argmax(misfits))))

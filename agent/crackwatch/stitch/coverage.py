@@ -1,135 +1,111 @@
-"""How well each place has been inspected, and where the flight left gaps.
+"""How well each place has been inspected, and which patch speaks for it.
 
-Each keyframe marks the cells of its own frame that it inspected. Nothing is kept in surface coordinates,
-so adjusting the map never invalidates the record.
+Each patch marks the cells of its own frame that it inspected. Nothing is kept in surface coordinates, so adjusting
+the map never invalidates the record.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Mask, Points
-from crackwatch.model.geometry import Size, bounds, grid, inside, local_scale, project
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.cells import cell_centres, marked
+from crackwatch.model.geometry import bounds, inside, local_stretch, project
+from crackwatch.model.patch import Patch
 from crackwatch.stitch.surface_map import SurfaceMap
 
-CELL_PX = 16
 _BORDER_PX, _BORDER_QUALITY = 32, 0.5  # a result that the frame's edge cuts is provisional
 _CLEARLY_BETTER = 1.4
-_GAP_CELLS_PER_FRAME = 48
+_SLIVER_CELLS, _LAST_SLIVER_CELLS = 5, 3
+_OBLIQUE, _GRAZING, _TURNING = 1.25, 2.2, 1.06  # foreshortening; and the ratio of two pixels
 
 
-def cell_counts(size: Size) -> tuple[int, int]:
-    """Columns and rows."""
-    return -(-size[0] // CELL_PX), -(-size[1] // CELL_PX)
+@dataclass(frozen=True)
+class Worth:
+    """Cells of one patch."""
+
+    wanted: Mask  # new, or now seen clearly better
+    as_good: Mask  # inspected by others, and no more clearly
 
 
-def _cell_centres(size: Size) -> Points:
-    columns, rows = cell_counts(size)
-    return np.minimum(grid((columns * CELL_PX, rows * CELL_PX), columns, rows), np.subtract(size, 1))
-
-
-def view_quality(keyframe: Keyframe, points: Points) -> Array:
-    """How finely a keyframe shows points of its frame: higher when closer, sharper and away from the edge."""
-    central = inside(points - _BORDER_PX, (keyframe.size[0] - 2 * _BORDER_PX, keyframe.size[1] - 2 * _BORDER_PX))
-    focus = np.full(len(points), (keyframe.sharpness + 0.03) ** 0.5)
-    if strip := keyframe.strip:  # a pier's flanks are foreshortened, and misplaced by the homography
-        focus /= np.maximum(np.abs(points[:, 0] - strip.centre_x) / strip.half_width * 1.6, 1) ** 3
+def view_quality(patch: Patch, points: Points) -> Array:
+    """How finely a patch shows points of its frame: higher when closer, squarer, sharper and away from the edge."""
+    width, height = patch.keyframe.size
+    central = inside(points - _BORDER_PX, (width - 2 * _BORDER_PX, height - 2 * _BORDER_PX))
+    focus = np.full(len(points), (patch.keyframe.sharpness + 0.03) ** 0.5)
+    if patch.strip:  # a pier's flanks are foreshortened, and misplaced by the homography
+        focus /= np.maximum(patch.strip.offsets(points) * 1.6, 1) ** 3
     return np.asarray(
-        np.where(central, focus, focus * _BORDER_QUALITY) / local_scale(keyframe.surface_from_frame, points)
+        np.where(central, focus, focus * _BORDER_QUALITY) / local_stretch(patch.surface_from_frame, points)[0]
     )
 
 
-def _marked(cells: Mask, size: Size, points: Points) -> Array:
-    """Which points of a frame lie in its marked cells."""
-    marked = inside(points, size)
-    column, row = ((points[marked] + 0.5) // CELL_PX).astype(int).T
-    marked[marked] = cells[row, column]
-    return marked
-
-
-def _inspected_quality(keyframe: Keyframe, points: Points) -> Array:
+def _inspected_quality(patch: Patch, points: Points) -> Array:
     quality = np.zeros(len(points))
-    if (seen := _marked(keyframe.inspected, keyframe.size, points)).any():
-        quality[seen] = view_quality(keyframe, points[seen])
+    if (seen := marked(patch.inspected & patch.usable, patch.keyframe.size, points)).any():
+        quality[seen] = view_quality(patch, points[seen])
     return quality
 
 
-def _best_elsewhere(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
+def _best_elsewhere(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
     best = np.zeros(len(points))
-    for other in surface.near(keyframe.segment, bounds(project(keyframe.surface_from_frame, points))):
-        if other is not keyframe and other.inspected.any():
+    for other in surface.near(patch.face.id, bounds(project(patch.surface_from_frame, points))):
+        if other.id != patch.id and other.inspected.any():
             # Of two equal views the older wins.
-            bias = 1 + 1e-6 if other.id < keyframe.id else 1 - 1e-6
-            best = np.maximum(best, bias * _inspected_quality(other, project(other.from_frame_of(keyframe), points)))
+            bias = 1 + 1e-6 if other.id < patch.id else 1 - 1e-6
+            best = np.maximum(best, bias * _inspected_quality(other, project(other.from_frame_of(patch), points)))
     return best
 
 
-def worth_inspecting(surface: SurfaceMap, keyframe: Keyframe, *, last_look: bool) -> tuple[Mask, Mask]:
-    """The cells that are new, or now seen clearly better; and those that others inspected no more clearly."""
-    points, shape = _cell_centres(keyframe.size), cell_counts(keyframe.size)[::-1]
-    quality, elsewhere = view_quality(keyframe, points), _best_elsewhere(surface, keyframe, points)
+def _without_slivers(wanted: Mask, unseen: Mask, side: int) -> Mask:
+    """A sliver that sway uncovers along the frame's edge gets no tile of its own: a later frame will show more.
+
+    One in the middle, where the rig hid the concrete before, has no such prospect.
+    """
+    if wanted.all() or min(wanted.shape) <= 2 * side:
+        return wanted
+    kept = (
+        cv2.morphologyEx(wanted.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8), borderValue=(0,)) > 0
+    )
+    kept[side:-side, side:-side] |= (wanted & unseen)[side:-side, side:-side]
+    return np.asarray(kept)
+
+
+def _is_turning_into_view(surface: SurfaceMap, patch: Patch) -> bool:
+    """Whether the camera is coming round a corner to this face, and so is about to see it more squarely."""
+    if patch.role != "transit" or patch.foreshortening < _OBLIQUE:
+        return False
+    links = surface.links_of([patch])
+    return surface.patches[links[0].older].pixel > _TURNING * patch.pixel if links else patch.foreshortening > _GRAZING
+
+
+def worth_inspecting(surface: SurfaceMap, patch: Patch, *, last_look: bool) -> Worth:
+    centres, usable = cell_centres(patch.keyframe.size), patch.usable
+    quality, elsewhere = np.zeros((2, *usable.shape))
+    if usable.any() and (last_look or not _is_turning_into_view(surface, patch)):
+        quality[usable], elsewhere[usable] = (
+            view_quality(patch, centres[usable]),
+            _best_elsewhere(surface, patch, centres[usable]),
+        )
     wanted = quality > _CLEARLY_BETTER * elsewhere
     as_good = ~wanted & (_CLEARLY_BETTER * quality > elsewhere)
-    if keyframe.strip:
-        wanted &= keyframe.strip.holds(points, 2 if last_look else 1)
-    return wanted.reshape(shape), as_good.reshape(shape)
+    if patch.strip:
+        wanted &= patch.strip.offsets(centres) <= (2 if last_look else 1)
+    return Worth(_without_slivers(wanted, elsewhere == 0, _LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS), as_good)
 
 
-def hand_over(surface: SurfaceMap, keyframe: Keyframe, cells: Mask) -> list[Keyframe]:
-    """Other keyframes give up these cells of this one. Returns those that had any."""
-    losers = []
-    for other in surface.overlapping(keyframe) if cells.any() else ():
-        there = project(keyframe.from_frame_of(other), _cell_centres(other.size))
-        lost = _marked(cells, keyframe.size, there).reshape(cell_counts(other.size)[::-1])
-        if other.inspected.any() and (other.inspected & lost).any():
-            other.inspected = other.inspected & ~lost
-            losers.append(other)
-    return losers
+def hand_over(surface: SurfaceMap, patch: Patch, cells: Mask) -> None:
+    """Other patches give up these cells of this one."""
+    for other in surface.overlapping(patch) if cells.any() else ():
+        there = project(patch.from_frame_of(other), cell_centres(other.keyframe.size))
+        if (lost := other.inspected & marked(cells, patch.keyframe.size, there)).any():
+            surface.mark_inspected(other, other.inspected & ~lost)
 
 
-def best_view_of(surface: SurfaceMap, keyframe: Keyframe, points: Points) -> Array:
-    """Which of these points of a keyframe no other inspected better. Each place has one such keyframe."""
-    quality = _inspected_quality(keyframe, points)
+def best_view_of(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
+    """Which of these points of its frame no other patch inspected better. Each place has one such patch."""
+    quality = _inspected_quality(patch, points)
     if (best := quality > 0).any():
-        best[best] = quality[best] > _best_elsewhere(surface, keyframe, points[best])
+        best[best] = quality[best] > _best_elsewhere(surface, patch, points[best])
     return np.asarray(best)
-
-
-class Footprint:
-    """The ground that keyframes cover, as a coarse picture. All turns round a pier lie on the newest keyframe's."""
-
-    def __init__(self, keyframes: Sequence[Keyframe]) -> None:
-        newest = max(keyframes, key=lambda keyframe: keyframe.id)
-        outlines = [project(newest.same_turn(keyframe), keyframe.outline) for keyframe in keyframes]
-        if girth := newest.girth:
-            outlines = [outline + np.array([turn * girth, 0]) for outline in outlines for turn in (-1, 0, 1)]
-        box = bounds(np.vstack(outlines))
-        side = float(np.median([min(keyframe.size) * keyframe.units_per_px for keyframe in keyframes]))
-        self._cell = side / _GAP_CELLS_PER_FRAME
-        self._origin = box[:2] - side
-        columns, rows = np.ceil((box[2:] + side - self._origin) / self._cell).astype(int)
-        self._seen = np.zeros((rows, columns), np.uint8)
-        for outline in outlines:
-            cv2.fillConvexPoly(
-                self._seen, np.round((outline - self._origin) / self._cell * 16).astype(np.int32), (1,), shift=4
-            )
-        across = np.arange(columns) * self._cell + self._origin[0] - newest.middle[0]
-        self._counted = np.abs(across) <= (girth or np.inf) / 2
-        rings, _ = cv2.findContours(self._seen * self._counted, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        self.area = sum(cv2.contourArea(ring, True) for ring in rings) * -(self._cell**2)
-
-    def gaps(self) -> list[Points]:
-        """Outlines of unseen places that lie between seen ones less than a frame apart."""
-        bridged = cv2.morphologyEx(self._seen, cv2.MORPH_CLOSE, np.ones((_GAP_CELLS_PER_FRAME + 1,) * 2, np.uint8))
-        count, labels, stats, _ = cv2.connectedComponentsWithStats(bridged - self._seen)
-        # The dents that sway leaves in the outer edge are open along their length; a missed strip is not.
-        open_air = np.bincount(labels[cv2.dilate(1 - bridged, np.ones((3, 3), np.uint8)) > 0], minlength=count)
-        walled = np.bincount(labels[cv2.dilate(self._seen, np.ones((3, 3), np.uint8)) > 0], minlength=count)
-        real = (stats[:, cv2.CC_STAT_AREA] >= 12) & (walled > 3 * open_air)
-        real[0] = False
-        # Seen ground is drawn generously, so a gap is a cell larger than it looks here.
-        unseen = cv2.dilate(real[labels.astype(int)].astype(np.uint8), np.ones((3, 3), np.uint8))
-        rings, _ = cv2.findContours(unseen * self._counted, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        return [ring.reshape(-1, 2) * self._cell + self._origin for ring in rings]

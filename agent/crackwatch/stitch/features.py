@@ -3,16 +3,18 @@
 Plain concrete has almost no stock SIFT features. Evening out the local contrast brings its grain up.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Grey, Points
+from crackwatch.arrays import Array, Grey, Mask, Points
+from crackwatch.model.cells import marked
+from crackwatch.model.patch import Patch
+from crackwatch.stitch.texture import normalised, shrunk
 
 _KEYPOINT_SIZE = 4.0
 _BORDER_PX = 8
-_THUMBNAIL_PIXELS = 130_000
 
 
 @dataclass(frozen=True)
@@ -22,26 +24,16 @@ class Features:
     thumbnail: Grey
     pixel_px: float  # how many full-size pixels one pixel of the finest level spans
 
-
-def normalised(grey: Grey) -> Grey:
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 0.8)
-    detail = smooth - cv2.blur(smooth, (15, 15))
-    contrast: Array = detail / (cv2.blur(np.abs(detail), (25, 25)) + 0.25)
-    return np.asarray(cv2.convertScaleAbs(np.maximum(contrast, -4), alpha=32, beta=128))
+    def within(self, patch: Patch) -> "Features":
+        own = marked(patch.shown, patch.keyframe.size, self.points)
+        return replace(self, points=self.points[own], descriptors=self.descriptors[own])
 
 
-def _shrunk(grey: Grey, pixels: float) -> Grey:
-    scale = min((pixels / grey.size) ** 0.5, 1)
-    size = max(round(grey.shape[1] * scale), 1), max(round(grey.shape[0] * scale), 1)
-    while grey.shape[1] >= 2 * size[0] and len(grey) >= 2 * size[1]:  # halving is OpenCV's fast case
-        grey = cv2.resize(grey, (grey.shape[1] // 2, len(grey) // 2), interpolation=cv2.INTER_AREA)
-    return cv2.resize(grey, size, interpolation=cv2.INTER_LINEAR)
-
-
-def _describe(level: Grey, count: int) -> tuple[Points, Array]:
+def _describe(level: Grey, cells: Mask, count: int) -> tuple[Points, Array]:
     texture = normalised(level)
     allowed = np.zeros_like(texture)
     allowed[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX] = 1
+    allowed &= cv2.resize(cells.view(np.uint8), texture.shape[::-1], interpolation=cv2.INTER_NEAREST)
     spacing = 0.5 * (texture.size / count) ** 0.5
     found = cv2.goodFeaturesToTrack(texture, count, 0.01, spacing, mask=allowed, blockSize=3, useHarrisDetector=True)
     if found is None:
@@ -58,19 +50,19 @@ def _describe(level: Grey, count: int) -> tuple[Points, Array]:
     return points, descriptors.astype(np.uint8)
 
 
-def find_features(grey: Grey, *, thorough: bool) -> Features:
-    """Photos need `thorough`: they overlap little, differ in distance and have no tracked motion."""
+def find_features(grey: Grey, cells: Mask, *, thorough: bool) -> Features:
+    """In the marked cells. Photos need `thorough`: they overlap little, differ in distance and have no tracked motion."""
     pixels, count, levels = (1.2e6, 2400, 5) if thorough else (2.6e5, 420, 3)
-    pyramid = [_shrunk(grey, pixels)]
+    pyramid = [shrunk(grey, pixels)]
     for _ in range(levels - 1):
-        pyramid.append(_shrunk(pyramid[-1], pyramid[-1].size / 2))
-    described = [_describe(level, int(count * 0.55**depth)) for depth, level in enumerate(pyramid)]
+        pyramid.append(shrunk(pyramid[-1], pyramid[-1].size / 2))
+    described = [_describe(level, cells, int(count * 0.55**depth)) for depth, level in enumerate(pyramid)]
     spans = [np.divide(grey.shape, level.shape)[::-1] for level in pyramid]
     return Features(
         np.vstack([(points + 0.5) * span - 0.5 for (points, _), span in zip(described, spans, strict=True)]).astype(
             np.float32
         ),
         np.vstack([descriptors for _, descriptors in described]),
-        _shrunk(pyramid[0], _THUMBNAIL_PIXELS),
+        shrunk(pyramid[0]),
         float(spans[0][0]),
     )

@@ -1,4 +1,4 @@
-"""Warps and blends a segment's keyframes into one picture, from the sharpest view of each place."""
+"""Warps and blends a face's patches into one picture, from the sharpest view of each place."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +9,11 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Homography, Image
-from crackwatch.model.geometry import Size, bounds, grid, project, resizing, similarity
+from crackwatch.model.cells import CELL_PX, cell_centres, grown
+from crackwatch.model.geometry import Size, bounds, project, resizing, similarity
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Link, Patch
 from crackwatch.stitch.coverage import view_quality
-from crackwatch.stitch.keyframe import Keyframe, Link
 
 _MAX_PIXELS, _MAX_SIDE_PX = 64e6, 32_000
 _SEAM_CELL_PX = 16
@@ -28,9 +30,12 @@ class Canvas:
 
     @classmethod
     def round(
-        cls, keyframes: Sequence[Keyframe], max_pixels: float = _MAX_PIXELS, max_side_px: float = _MAX_SIDE_PX
+        cls, patches: Sequence[Patch], max_pixels: float = _MAX_PIXELS, max_side_px: float = _MAX_SIDE_PX
     ) -> "Canvas":
-        box = bounds(np.vstack([keyframe.outline for keyframe in keyframes])) + 0.5
+        box = (
+            bounds(np.vstack([patch.outline for patch in [each for each in patches if each.usable.any()] or patches]))
+            + 0.5
+        )
         extent = box[2:] - box[:2]
         zoom = min(1.0, (max_pixels / extent.prod()) ** 0.5, max_side_px / extent.max())
         width, height = np.maximum(np.round(extent * zoom), 1).astype(int).tolist()
@@ -48,15 +53,15 @@ class Canvas:
         }
 
 
-def _gains(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> Array:
+def _gains(patches: Sequence[Patch], links: Sequence[Link]) -> Array:
     """The factors that even out exposure. A slight pull towards 1 keeps vignetting from adding up along a lane."""
     if not links:
-        return np.ones(len(keyframes))
-    place = {keyframe.id: index for index, keyframe in enumerate(keyframes)}
-    steps = scipy.sparse.lil_matrix((len(links), len(keyframes)))
+        return np.ones(len(patches))
+    place = {patch.id: index for index, patch in enumerate(patches)}
+    steps = scipy.sparse.lil_matrix((len(links), len(patches)))
     for row, link in enumerate(links):
         steps[row, place[link.older]], steps[row, place[link.newer]] = 1, -1
-    normal = (steps.T @ steps + 0.002 * scipy.sparse.identity(len(keyframes))).tocsc()
+    normal = (steps.T @ steps + 0.01 * scipy.sparse.identity(len(patches))).tocsc()
     return np.asarray(
         np.exp(
             np.atleast_1d(scipy.sparse.linalg.spsolve(normal, steps.T @ np.array([link.log_gain for link in links])))
@@ -64,44 +69,49 @@ def _gains(keyframes: Sequence[Keyframe], links: Sequence[Link]) -> Array:
     )
 
 
-def _owners(keyframes: Sequence[Keyframe], canvas: Canvas) -> Array:
-    """For each seam cell, the index of the keyframe that shows it best, or -1."""
+def _merit(patch: Patch) -> Array:
+    """For each of its cells. It falls off towards the frame's edge and beside what hides the face."""
+    points, merit = cell_centres(patch.keyframe.size)[patch.usable], np.zeros(patch.usable.shape, np.float32)
+    x, y = (2 * points / patch.keyframe.size - 1).T
+    merit[patch.usable] = view_quality(patch, points) * (1.02 - x * x) * (1.02 - y * y)
+    merit[grown(~patch.usable, 2)] *= 0.02
+    return merit
+
+
+def _owners(patches: Sequence[Patch], canvas: Canvas) -> Array:
+    """For each seam cell, the index of the patch that shows it best, or -1."""
     shape = -(-canvas.size[1] // _SEAM_CELL_PX), -(-canvas.size[0] // _SEAM_CELL_PX)
     owners, best = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-    for index, keyframe in enumerate(keyframes):
-        points = grid(keyframe.size, 32, 32)
-        centrality = (1.02 - (2 * points / keyframe.size - 1) ** 2).prod(axis=1)
-        merit = (view_quality(keyframe, points) * centrality).reshape(32, 32).astype(np.float32)
-        cells_from_surface = resizing(1 / _SEAM_CELL_PX) @ canvas.mosaic_from_surface
-        box = bounds(project(cells_from_surface, keyframe.outline))
+    cells_from_surface = resizing(1 / _SEAM_CELL_PX) @ canvas.mosaic_from_surface
+    for index, patch in enumerate(patches):
+        box = bounds(project(cells_from_surface, patch.outline))
         left, top = np.maximum(box[:2], 0).astype(int)
         window = np.s_[top : int(box[3]) + 2, left : int(box[2]) + 2]
-        if min(box[2:]) < 0 or not best[window].size:
+        if min(box[2:]) < 0 or not best[window].size or not patch.usable.any():
             continue
-        step_x, step_y = np.divide(keyframe.size, 32)
-        frame_from_merit = np.array([[step_x, 0, step_x / 2], [0, step_y, step_y / 2], [0, 0, 1]])
-        transform = (
-            similarity(shift=(-left, -top)) @ cells_from_surface @ keyframe.surface_from_frame @ frame_from_merit
-        )
-        warped = cv2.warpPerspective(merit, transform, best[window].shape[::-1])
+        window_from_frame = similarity(shift=(-left, -top)) @ cells_from_surface @ patch.surface_from_frame
+        warped = cv2.warpPerspective(_merit(patch), window_from_frame @ resizing(CELL_PX), best[window].shape[::-1])
         owners[window][warped > best[window]] = index
         np.maximum(best[window], warped, out=best[window])
     return owners
 
 
 def render(
-    keyframes: Sequence[Keyframe], links: Sequence[Link], canvas: Canvas, read: PictureReader, background: int = 24
+    patches: Sequence[Patch], links: Sequence[Link], canvas: Canvas, read: PictureReader, background: int = 24
 ) -> Image:
-    owners, gains = _owners(keyframes, canvas), _gains(keyframes, links)
+    owners, gains = _owners(patches, canvas), _gains(patches, links)
     (mosaic := np.empty((*canvas.size[::-1], 3), np.uint8)).fill(background)
 
     def warped(index: int) -> tuple[tuple[slice, slice], Image, Array] | None:
-        keyframe = keyframes[index]
+        patch = patches[index]
         # Painted in order: over its own cells, and under the edge of later ones, so that they can fade in.
         own = cv2.dilate((owners == index).astype(np.uint8), np.ones((3, 3), np.uint8))
         left, top, columns, rows = cv2.boundingRect(own)
-        mosaic_from_frame = canvas.mosaic_from_surface @ keyframe.surface_from_frame
-        if not columns or (picture := read(keyframe, keyframe.units_per_px * canvas.mosaic_from_surface[0, 0])) is None:
+        mosaic_from_frame = canvas.mosaic_from_surface @ patch.surface_from_frame
+        if (
+            not columns
+            or (picture := read(patch.keyframe, patch.units_per_px * canvas.mosaic_from_surface[0, 0])) is None
+        ):
             return None
         cells = np.s_[top : top + rows, left : left + columns]
         share: Array = (
@@ -113,37 +123,41 @@ def render(
         ]
         window_from_frame = similarity(shift=(-left, -top)) @ mosaic_from_frame
         seen = np.zeros_like(share)
-        outline = project(window_from_frame @ np.linalg.inv(keyframe.surface_from_frame), keyframe.outline)
-        cv2.fillConvexPoly(seen, outline.round().astype(np.int32), (1,))
-        patch = cv2.warpPerspective(
+        window_from_surface = similarity(shift=(-left, -top)) @ canvas.mosaic_from_surface
+        cv2.fillPoly(
+            seen,
+            [project(window_from_surface, ring).round().astype(np.int32) for ring in patch.on_surface(patch.usable)],
+            (1,),
+        )
+        piece = cv2.warpPerspective(
             picture,
-            window_from_frame @ resizing(keyframe.size[0] / picture.shape[1]),
+            window_from_frame @ resizing(patch.keyframe.size[0] / picture.shape[1]),
             share.shape[::-1],
             borderMode=cv2.BORDER_REPLICATE,
         )
         return (
             np.s_[top : top + len(share), left : left + share.shape[1]],
-            cv2.convertScaleAbs(patch, alpha=gains[index]),
+            cv2.convertScaleAbs(piece, alpha=gains[index]),
             share * seen,
         )
 
     painted = np.zeros(mosaic.shape[:2], np.uint8)
-    for window, patch, share in _in_order(warped, len(keyframes)):
+    for window, piece, share in _in_order(warped, len(patches)):
         shown = cv2.compare(share, np.zeros_like(share), cv2.CMP_GT)
         share = cv2.max(share, shown & ~painted[window])
-        cv2.copyTo(patch, cv2.inRange(share, np.array(255), np.array(255)), mosaic[window])
+        cv2.copyTo(piece, cv2.inRange(share, np.array(255), np.array(255)), mosaic[window])
         if (seam := cv2.findNonZero(cv2.inRange(share, np.array(1), np.array(254)))) is not None:
             x, y = seam.reshape(-1, 2).T.astype(int)
             weight = share[y, x, None].astype(np.uint16)
-            mosaic[window][y, x] = (patch[y, x] * weight + mosaic[window][y, x] * (255 - weight) + 127) // 255
+            mosaic[window][y, x] = (piece[y, x] * weight + mosaic[window][y, x] * (255 - weight) + 127) // 255
         painted[window] |= shown
     return mosaic
 
 
-_Patch = tuple[tuple[slice, slice], Image, Array]
+_Piece = tuple[tuple[slice, slice], Image, Array]
 
 
-def _in_order(make: Callable[[int], _Patch | None], count: int) -> Iterator[_Patch]:
+def _in_order(make: Callable[[int], _Piece | None], count: int) -> Iterator[_Piece]:
     with ThreadPoolExecutor(2) as pool:
         for first in range(0, count, _READ_AHEAD):
             yield from filter(None, pool.map(make, range(first, min(first + _READ_AHEAD, count))))

@@ -1,7 +1,5 @@
 """Ties a keyframe to the world: its scale in millimetres and its level."""
 
-from typing import Literal
-
 import cv2
 import numpy as np
 
@@ -9,7 +7,7 @@ from crackwatch.arrays import Grey
 from crackwatch.capture.frame import Frame
 from crackwatch.config import Settings
 from crackwatch.model.geometry import centre
-from crackwatch.stitch.keyframe import ScaleReading
+from crackwatch.model.keyframe import LevelSource, ScaleReading
 
 _STEEP_DEG = 60  # a camera pitched further than this faces a deck or a soffit
 _LEAST_MARKER_PX = 30
@@ -42,7 +40,7 @@ def scale_reading(
     return None
 
 
-def level(frame: Frame, settings: Settings) -> tuple[float | None, Literal["camera", "gravity", "axis"]]:
+def level(frame: Frame, settings: Settings) -> tuple[float | None, LevelSource]:
     """The heading in the frame, clockwise from x, that angles are measured from; and what gives it."""
     telemetry = frame.telemetry
     roll_deg = settings.camera.roll_deg if telemetry.roll_deg is None else telemetry.roll_deg

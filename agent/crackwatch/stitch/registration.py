@@ -1,4 +1,4 @@
-"""Finds the homography between two keyframes, or refuses to."""
+"""Finds the homography between two patches, or refuses to."""
 
 from dataclasses import dataclass
 
@@ -6,28 +6,36 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Points
-from crackwatch.model.geometry import Size, corners, grid, inside, lengths, local_scale, project, resizing
-from crackwatch.stitch.curvature import Strip
-from crackwatch.stitch.features import Features, normalised
-from crackwatch.stitch.keyframe import LINK_POINTS, Keyframe, Link
+from crackwatch.model.cells import grown, marked
+from crackwatch.model.geometry import Size, facing, grid, lengths, local_scale, project, resizing
+from crackwatch.model.patch import LINK_POINTS, Link, Patch
+from crackwatch.model.shapes import Strip
+from crackwatch.stitch.features import Features
+from crackwatch.stitch.texture import detail, normalised
 
 _RATIO = 0.85
 _LEAST_INLIERS = 12
 _TRACKED_ERROR_SHARE = 0.004  # of the frame's long side
 _BLOCK_PX = 24
+_COMPARABLE, _BOLD, _OWN_LINE_PX = 0.3, 5, 30  # a logarithm of scale; times the usual contrast; thumbnail pixels
 _LEAST_LIKENESS, _LEAST_BLOCKS = 0.4, 6
 
 
 @dataclass(frozen=True)
 class Described:
-    keyframe: Keyframe
-    features: Features
+    patch: Patch
+    features: Features  # those within it
+
+    @property
+    def size(self) -> Size:
+        return self.patch.keyframe.size
 
 
 @dataclass(frozen=True)
 class Registration:
     older_from_newer: Homography
     link: Link
+    matches: int
 
 
 def _unit(descriptors: Array) -> Array:
@@ -36,7 +44,7 @@ def _unit(descriptors: Array) -> Array:
     return np.asarray(np.sqrt(values / (values.sum(axis=1, keepdims=True) + 1)))
 
 
-def _matches(
+def matched(
     older: Features, newer: Features, asked: Array, expected: Points | None = None, radius_px: float = 0
 ) -> tuple[Array, Array]:
     """Indices into each of distinctive pairs, for the `asked` features of `newer`."""
@@ -57,14 +65,14 @@ def _matches(
 
 def resemblance(older: Features, newer: Features) -> int:
     """A quick count of matches, to rank the keyframes that are worth registering."""
-    return len(_matches(older, newer, np.arange(0, len(newer.points), max(len(newer.points) // 400, 1)))[0])
+    return len(matched(older, newer, np.arange(0, len(newer.points), max(len(newer.points) // 400, 1)))[0])
 
 
-def plausible(transform: Homography, size: Size) -> bool:
-    """Whether a camera could see a flat surface so: not mirrored, not grazing, at a comparable distance."""
+def plausible(transform: Homography, points: Points) -> bool:
+    """Whether a camera could see these points of a flat surface so: not mirrored, not grazing, at a comparable distance."""
     if not np.isfinite(transform).all() or np.linalg.det(transform) <= 0:
         return False
-    scales = local_scale(transform, corners(size))
+    scales = local_scale(transform, points)
     return bool(scales.max() < 8 * scales.min() and 0.15 < np.median(scales) < 7)
 
 
@@ -85,14 +93,15 @@ def _fit(
         transform = None if affine is None else np.vstack([affine, [0, 0, 1]])
     else:
         transform, _ = cv2.findHomography(newer_points[kept], older_points[kept])
-    return (transform, kept) if transform is not None and plausible(transform, size) else None
+    transform = None if transform is None else facing(transform, newer_points[kept].mean(axis=0))
+    return (transform, kept) if transform is not None and plausible(transform, newer_points[kept]) else None
 
 
 def _fit_strips(
     older_points: Points, newer_points: Points, older: Strip, newer: Strip, tolerance_px: float
 ) -> tuple[Homography, Array] | None:
     """A similarity that is exact midway between the strips, where both see the pier equally aslant."""
-    kept = older.holds(older_points, 1.5) & newer.holds(newer_points, 1.5)
+    kept = np.maximum(older.offsets(older_points), newer.offsets(newer_points)) <= 1.5
     off_seam = np.abs(older_points[:, 0] - older.centre_x + newer_points[:, 0] - newer.centre_x)
     for widening in (3, 1):
         if kept.sum() < _LEAST_INLIERS:
@@ -118,17 +127,23 @@ def _spread(points: Points) -> Points:
     return np.array(chosen, float)
 
 
+def _shown(described: Described) -> Grey:
+    size = described.features.thumbnail.shape[::-1]
+    return cv2.resize(described.patch.shown.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+
+
 def _overlaid(
     older: Described, newer: Described, older_from_newer: Homography, places: Points
 ) -> tuple[Grey, Grey, Array]:
     """Both thumbnails in the pixels of the coarser one, and where they overlap round the newer's `places`."""
     old, new = older.features.thumbnail, newer.features.thumbnail
-    shrink = resizing(new.shape[1] / newer.keyframe.size[0])
-    transform = resizing(old.shape[1] / older.keyframe.size[0]) @ older_from_newer @ np.linalg.inv(shrink)
+    shrink = resizing(new.shape[1] / newer.size[0])
+    transform = resizing(old.shape[1] / older.size[0]) @ older_from_newer @ np.linalg.inv(shrink)
     hull = cv2.convexHull(project(shrink, places).astype(np.int32))
-    in_old, in_new = np.ones_like(old), np.zeros_like(new)
-    cv2.fillConvexPoly(in_new, hull, (1,))
-    cv2.polylines(in_new, [hull], True, (1,), 2 * _BLOCK_PX)
+    around = np.zeros_like(new)
+    cv2.fillConvexPoly(around, hull, (1,))
+    cv2.polylines(around, [hull], True, (1,), 2 * _BLOCK_PX)
+    in_old, in_new = _shown(older), _shown(newer) & around
 
     def warped(picture: Grey, onto: Grey, by: Homography) -> Grey:
         return cv2.warpPerspective(picture, by, onto.shape[::-1])
@@ -136,7 +151,7 @@ def _overlaid(
     if local_scale(transform, np.array(new.shape[::-1]) / 2) > 1.2:
         back = np.linalg.inv(transform)
         return warped(old, new, back), new, warped(in_old, new, back) & in_new
-    return old, warped(new, old, transform), warped(in_new, old, transform)
+    return old, warped(new, old, transform), warped(in_new, old, transform) & in_old
 
 
 def _likeness(old: Grey, new: Grey, overlap: Array) -> float:
@@ -156,6 +171,24 @@ def _likeness(old: Grey, new: Grey, overlap: Array) -> float:
     )
 
 
+def tells_apart(older: Described, newer: Described, found: Registration) -> bool:
+    """Panels from one mould share even their grain. But a dark line on one, and not on the other, is their own."""
+    places = found.link.newer_points
+    if abs(np.log(local_scale(found.older_from_newer, places.mean(axis=0)))) > _COMPARABLE:
+        return False
+    old, new, overlap = _overlaid(older, newer, found.older_from_newer, places)
+    if not (both := ~grown(overlap == 0, _BLOCK_PX // 2)).any():
+        return False
+    first, second = (detail(each) for each in (old, new))
+    first, second = (each / (np.abs(each[both]).mean() + 0.1) for each in (first, second))
+    for one, other in ((first, second), (second, first)):
+        own = (one < -_BOLD) & (cv2.erode(other, np.ones((5, 5), np.uint8)) > one / 3) & both
+        extents = cv2.connectedComponentsWithStats(grown(own, 1).view(np.uint8))[2][1:, 2:4]
+        if extents.max(initial=0) > _OWN_LINE_PX:
+            return True
+    return False
+
+
 def _registration(
     older: Described, newer: Described, transform: Homography, places: Points, error_px: float, *, verify: bool
 ) -> Registration | None:
@@ -164,9 +197,9 @@ def _registration(
         return None
     log_gain = float(np.log((cv2.mean(new, overlap)[0] + 1) / (cv2.mean(old, overlap)[0] + 1)))
     # Strips lie side by side in one plane, which points along a single line would not say.
-    places = grid(newer.keyframe.size, 4, 3) if newer.keyframe.strip else _spread(places)
+    matches, places = len(places), grid(newer.size, 4, 3) if newer.patch.strip else _spread(places)
     return Registration(
-        transform, Link(older.keyframe.id, newer.keyframe.id, project(transform, places), places, error_px, log_gain)
+        transform, Link(older.patch.id, newer.patch.id, project(transform, places), places, error_px, log_gain), matches
     )
 
 
@@ -175,16 +208,16 @@ def register(
 ) -> Registration | None:
     """With a `guess` of older from newer, matches must lie within `reach` (a share of the frame) of it."""
     old, new = older.features, newer.features
-    asked, expected, radius_px = np.arange(len(new.points)), None, reach * max(older.keyframe.size)
+    asked, expected, radius_px = np.arange(len(new.points)), None, reach * max(older.size)
     if guess is not None:
         expected = project(guess, new.points)
-        asked = asked[lengths(expected - np.clip(expected, 0, older.keyframe.size)) < radius_px]
-    in_old, in_new = _matches(old, new, asked, expected, radius_px)
+        asked = asked[lengths(expected - np.clip(expected, 0, older.size)) < radius_px]
+    in_old, in_new = matched(old, new, asked, expected, radius_px)
     pairs, tolerance_px = (old.points[in_old], new.points[in_new]), 2.0 * old.pixel_px
-    if older.keyframe.strip and newer.keyframe.strip:
-        fit = _fit_strips(*pairs, older.keyframe.strip, newer.keyframe.strip, tolerance_px)
+    if older.patch.strip and newer.patch.strip:
+        fit = _fit_strips(*pairs, older.patch.strip, newer.patch.strip, tolerance_px)
     else:
-        fit = _fit(*pairs, newer.keyframe.size, tolerance_px)
+        fit = _fit(*pairs, newer.size, tolerance_px)
     if not fit:
         return None
     transform, kept = fit
@@ -197,10 +230,9 @@ def register(
 
 def from_tracking(older: Described, newer: Described, older_from_newer: Homography) -> Registration | None:
     """A loose link, for frames too blurred or bare for features that optical flow still followed."""
-    places = grid(newer.keyframe.size, 12, 8)
-    places = places[inside(project(older_from_newer, places), older.keyframe.size)]
-    if len(places) < LINK_POINTS or not plausible(older_from_newer, newer.keyframe.size):
+    places = grid(newer.size, 12, 8)
+    places = places[marked(newer.patch.shown, newer.size, places)]
+    places = places[marked(older.patch.shown, older.size, project(older_from_newer, places))]
+    if len(places) < LINK_POINTS or not plausible(older_from_newer, places):
         return None
-    return _registration(
-        older, newer, older_from_newer, places, _TRACKED_ERROR_SHARE * max(newer.keyframe.size), verify=False
-    )
+    return _registration(older, newer, older_from_newer, places, _TRACKED_ERROR_SHARE * max(newer.size), verify=False)

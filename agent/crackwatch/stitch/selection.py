@@ -1,36 +1,31 @@
 """Chooses keyframes: the sharpest frame each time the camera has moved on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from crackwatch.arrays import Homography, Points
+from crackwatch.arrays import Grey, Mask, Points
 from crackwatch.capture.frame import Frame
-from crackwatch.model.geometry import centre, corners, project
-from crackwatch.stitch.curvature import Strip
+from crackwatch.model.geometry import centre, corners, local_stretch, project
+from crackwatch.stitch.pairing import Pairing
 from crackwatch.stitch.sharpness import Clarity
+from crackwatch.stitch.texture import shrunk
 from crackwatch.stitch.tracking import Tracker
+from crackwatch.stitch.view import Track, View
 
 _STEP_PX = 490  # with the last keyframe's provisional border, this fills one column of tiles
 _STEP_SHARE = 0.35  # of the frame's side, where that is less
 _LONG_STEP_PX, _LONG_STEP_SHARE = 1000, 0.53  # two columns, in a frame that then still overlaps by about half
 _LONG_STEP_DRIFT_PX = 80  # sideways: more would leave corners between two keyframes that neither shows
+_STEP_STRETCH = 0.25  # as a logarithm: features match only between views that are this much alike
+_STEP_DISPARITY = 0.16  # of the long side: faces that the tracker does not follow must overlap too
 _CHOICE_FROM = 0.7  # of a step
 _WORTH_A_LOOK = 0.04  # of a step
 _LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
 _TURN_STEP, _TURN_COSINE = 0.1, 0.75
 _UNTRACKED_WAIT_S = 0.5
 _CLEARLY_SHARPER = 2.0
-
-
-@dataclass(frozen=True)
-class View:
-    frame: Frame
-    clarity: Clarity
-    keyframe_from_frame: Homography | None = None  # tracked from the previous keyframe
-    strip: Strip | None = None  # on a round pier
-    last_look: bool = False  # what this view shows may not be seen again
 
 
 def _step_px(view: View) -> Points:
@@ -47,7 +42,7 @@ def _offset(view: View) -> Points:
 
 
 def _progress(view: View, *, long_steps: bool = False) -> float:
-    """The largest movement of a corner since the last keyframe, in steps."""
+    """The largest movement of a corner, or change of shape, since the last keyframe, in steps."""
     if view.keyframe_from_frame is None:
         return 0.0
     outline, steps = corners(view.frame.size), [_step_px(view)]
@@ -55,35 +50,54 @@ def _progress(view: View, *, long_steps: bool = False) -> float:
         straight = np.array([[_LONG_STEP_PX, _LONG_STEP_DRIFT_PX], [_LONG_STEP_DRIFT_PX, _LONG_STEP_PX]])
         steps += list(straight[np.multiply(view.frame.size, _LONG_STEP_SHARE) >= _LONG_STEP_PX])
     moved = np.abs(project(view.keyframe_from_frame, outline) - outline)
-    return min(float((moved / step).max()) for step in steps)
+    stretch = np.abs(np.log(local_stretch(view.keyframe_from_frame, centre(view.frame.size)))).max()
+    return max(min(float((moved / step).max()) for step in steps), stretch / _STEP_STRETCH)
 
 
 class KeyframeSelector:
     def __init__(self, *, live: bool) -> None:
         self._live = live
-        self._tracker = Tracker()
+        self._tracker, self._pairing = Tracker(), Pairing(live=live)
         self._waiting: list[tuple[Frame, Clarity]] = []
         self._keyframe: View | None = None
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
         self._farthest: View | None = None
 
+    @property
+    def on_surface(self) -> Mask | None:
+        return self._tracker.on_surface
+
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
         """Only the sharpest of each few frames is tracked; the slower the camera, the more may pass."""
         self._waiting.append((frame, clarity))
         if len(self._waiting) >= self._tracker.stride:
-            yield from self._track(*max(self._waiting, key=lambda pair: pair[1].sharpness))
+            yield from self._paired(*max(self._waiting, key=lambda pair: pair[1].sharpness))
 
     def finish(self) -> Iterator[View]:
         """The view of whatever came into sight since the last keyframe."""
         if self._waiting:
-            yield from self._track(*self._waiting[-1])
-        yield from self._last_look()
+            yield from self._paired(*self._waiting[-1])
+        for view in self._last_look():
+            self._pairing.offer(view)
+        yield from self._pairing.finish()
 
-    def _track(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
-        self._waiting = []
-        motion = self._tracker.step(frame.grey, max(frame.index - self._latest.frame.index, 1) if self._latest else 1)
-        view = View(frame, clarity, strip=self._tracker.curvature.strip)
+    def _paired(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
+        self._waiting, thumbnail = [], shrunk(frame.grey)
+        for view in self._track(frame, clarity, thumbnail):
+            self._pairing.offer(view)
+        assert self._latest
+        yield from self._pairing.step(self._latest, thumbnail)
+
+    def _track(self, frame: Frame, clarity: Clarity, thumbnail: Grey) -> Iterator[View]:
+        last = self._latest
+        motion = self._tracker.step(thumbnail, frame.size, max(frame.index - last.frame.index, 1) if last else 1)
+        if last and last.track and motion is not None:
+            disparity_px = last.track.disparity_px + self._tracker.disparity_px
+            track = Track(last.track.number, last.track.start_from_frame @ motion, disparity_px)
+        else:
+            track = Track(frame.index, np.eye(3))
+        view = View(frame, clarity, track, strip=self._tracker.curvature.strip)
         if self._latest is None or self._keyframe is None:
             self._latest = view
             yield self._choose(view)
@@ -110,7 +124,9 @@ class KeyframeSelector:
     def _tracked(self, view: View, before: View) -> Iterator[View]:
         assert self._keyframe
         # In the air, short steps bring the alerts sooner.
-        progress, earlier = (_progress(each, long_steps=not self._live) for each in (view, before))
+        progress, earlier = (
+            max(_progress(each, long_steps=not self._live), self._disparity(each)) for each in (view, before)
+        )
         sharpness = view.clarity.sharpness
         if progress <= 1 or not self._best:
             self._consider(view, progress if progress < _CHOICE_FROM else 1 + (sharpness + 0.05) * progress**0.5)
@@ -123,6 +139,12 @@ class KeyframeSelector:
             yield self._choose(self._best[1])
         elif (overdue or refocused) and self._since_keyframe_s(view) > _LIVE_WAIT_S:
             yield self._choose(view)
+
+    def _disparity(self, view: View) -> float:
+        """Since the last keyframe, in steps."""
+        assert self._keyframe and self._keyframe.track and view.track
+        since_px = view.track.disparity_px - self._keyframe.track.disparity_px
+        return 0.0 if view.strip else since_px / (_STEP_DISPARITY * max(view.frame.size))
 
     def _turning_point(self, view: View) -> View | None:
         """The view at the end of a lane shows a corner of the surface that no other will."""

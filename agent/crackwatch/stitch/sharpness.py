@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
-from crackwatch.arrays import Grey
+from crackwatch.arrays import Array, Grey, Mask
 
 _NEAR_PX, _FAR_PX = 2, 8
-_ROWS = 64
+_ROWS = 56
+_BLOCKS = (7, 14)
+_BOLDEST = 3  # times the usual contrast: no block counts for more
 
 
 @dataclass(frozen=True)
@@ -16,21 +19,31 @@ class Clarity:
     brightness: float  # mean grey level
 
 
-def clarity(grey: Grey) -> Clarity:
-    """Compares differences over a short and a long step, which takes the surface's own contrast out."""
-    if min(grey.shape) <= 2 * _FAR_PX:
-        return Clarity(0.0, float(grey.mean()))
-    step = max(len(grey) // _ROWS, 1)
+def clarity(grey: Grey, on_surface: Mask | None = None) -> Clarity:
+    """Compares differences over a short and a long step, which takes the surface's own contrast out.
 
-    def difference(down: int, right: int) -> float:
-        height, width = len(grey) - _FAR_PX, grey.shape[1] - _FAR_PX
-        return cv2.norm(
-            grey[:height:step, :width], grey[down : height + down : step, right : width + right], cv2.NORM_L2
-        )
+    `on_surface` says which blocks of the frame count.
+    """
+    counted = np.ones(_BLOCKS, bool) if on_surface is None else on_surface
+    rows, columns = counted.shape
+    if min(grey.shape) <= 2 * _FAR_PX + max(rows, columns):
+        return Clarity(0.0, float(grey.mean()))
+    height, width = len(grey) - _FAR_PX, (grey.shape[1] - _FAR_PX) // columns * columns
+    step = max(height // _ROWS, 1)
+    height = height // step // rows * rows * step
+
+    def energy(down: int, right: int) -> Array:
+        change = cv2.absdiff(grey[:height:step, :width], grey[down : height + down : step, right : width + right])
+        blocks = change.astype(np.float32).reshape(rows, -1, columns, width // columns)
+        return np.asarray(np.einsum("aibj,aibj->ab", blocks, blocks)[counted])
+
+    def kept_share(near: Array, far: Array) -> float:
+        weights = np.minimum(_BOLDEST**2 * np.median(far) / (far + 1), 1)
+        return float((near @ weights / (far @ weights + 1)) ** 0.5)
 
     # Motion blurs one direction only, so the worse one counts.
     ratio = min(
-        difference(0, _NEAR_PX) / (difference(0, _FAR_PX) + 1), difference(_NEAR_PX, 0) / (difference(_FAR_PX, 0) + 1)
+        kept_share(energy(0, _NEAR_PX), energy(0, _FAR_PX)), kept_share(energy(_NEAR_PX, 0), energy(_FAR_PX, 0))
     )
     smooth = _NEAR_PX / _FAR_PX
     return Clarity(min(max((ratio - smooth) / (1 - smooth), 0.0), 1.0), cv2.mean(grey[::step])[0])

@@ -1,172 +1,141 @@
-"""Places each new keyframe: follows on from the last, closes loops, and joins segments that meet."""
+"""Places the patches of each new keyframe: follows on from the last, closes loops, and joins faces that are one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
-from crackwatch.arrays import Homography
-from crackwatch.model.geometry import centre, grid, inside, project
-from crackwatch.stitch.adjustment import misfit_px
+from crackwatch.arrays import Array, Homography
+from crackwatch.model.cells import marked
+from crackwatch.model.geometry import grid, project
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Edge, Face, Patch, Role
+from crackwatch.stitch.adjuster import Adjuster
+from crackwatch.stitch.anchoring import is_pass
 from crackwatch.stitch.features import Features
-from crackwatch.stitch.keyframe import Keyframe
-from crackwatch.stitch.registration import Described, Registration, from_tracking, plausible, register, resemblance
+from crackwatch.stitch.joining import Joiner
+from crackwatch.stitch.partition import Partition
+from crackwatch.stitch.registration import Described, Registration, from_tracking, register
 from crackwatch.stitch.surface_map import SurfaceMap
+from crackwatch.stitch.view import View
 
 _TRACKED_REACH, _LOOP_REACH = 0.05, 0.15  # shares of the frame's long side
 _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
-_WINDOW, _WIDE_WINDOW = 6, 300
-_LEAST_MOVE_PX, _MISFIT_PX = 2.0, 3.0
-_SEARCHED_VIDEO, _SEARCHED_PHOTOS, _TRIED = 24, 200, 3
-_CACHED_KEYFRAMES, _HURRIED_KEYFRAMES = 256, 200
-_LEAST_STRIPS = 4  # round a pier
+_CACHED_KEYFRAMES = 256
+
+
+def _square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
+    """A first pose: the picture as a camera would see it that faced the plane."""
+    if normal is None:
+        return np.eye(3)
+    axis = np.cross(normal, (0, 0, 1))
+    rotation = cv2.Rodrigues(axis * np.arccos(normal[2].clip(-1, 1)) / (np.linalg.norm(axis) + 1e-12))[0]
+    return np.asarray(keyframe.frame_from_rays @ rotation @ np.linalg.inv(keyframe.frame_from_rays))
 
 
 class Stitcher:
-    def __init__(self, surface: SurfaceMap, stored_features: Callable[[int], Features]) -> None:
-        self._map = surface
+    def __init__(self, surface: SurfaceMap, stored_features: Callable[[int], Features], *, live: bool) -> None:
+        self._map, self._adjuster = surface, Adjuster(surface, live=live)
         self._features = lru_cache(_CACHED_KEYFRAMES)(stored_features)
-        self._adjusted_at: dict[int, int] = {}  # each segment's size when it was last adjusted whole
-        self._turn = 0
+        self._joiner = Joiner(surface, self._described)
 
     def place(
-        self, keyframe: Keyframe, features: Features, previous: Keyframe | None, tracked: Homography | None
+        self, keyframe: Keyframe, view: View, partition: Partition, features: Features, previous: Keyframe | None
     ) -> None:
-        """Adds the keyframe to the map, in a new segment if it fits nowhere. `tracked` is previous from keyframe."""
-        new = Described(keyframe, features)
-        if previous and keyframe.strip and not previous.strip and tracked is not None:
-            self._map.narrow(previous, keyframe.strip)  # a pier shows that it is round only once the camera moves
-        followed = self._follow(previous, new, tracked) if previous and previous.subject == keyframe.subject else None
-        if (
-            previous
-            and followed
-            and plausible(pose := previous.surface_from_frame @ followed.older_from_newer, keyframe.size)
-        ):
-            keyframe.segment, keyframe.girth, keyframe.surface_from_frame = previous.segment, previous.girth, pose
-            self._map.add(keyframe)
-            self._map.link(followed.link)
-        else:
-            keyframe.segment = self._map.next_segment
-            self._map.add(keyframe)
-        joined = self._join_segments(new) | self._close_round(new)
-        self._close_loops(new)
-        self._adjust(keyframe, whole=joined)
+        """Adds a patch for each region. One that fits nowhere begins a face."""
+        self._adjuster.collect()
+        earlier = self._map.patches_of(previous.id) if previous and previous.subject == keyframe.subject else []
+        drafts = [Described(patch, features.within(patch)) for patch in self._drafts(keyframe, view, partition)]
+        if view.strip and view.keyframe_from_frame is not None:
+            # A pier shows that it is round only once the camera moves.
+            earlier = [patch if patch.strip else self._map.put(replace(patch, strip=view.strip)) for patch in earlier]
+        followed = self._followed(earlier, drafts, view.keyframe_from_frame)
+        for draft in drafts:
+            self._add(draft.patch, followed.get(draft.patch.id))
+        for (one, other), ends in partition.edges.items():
+            self._map.add_edge(Edge(drafts[one].patch.id, drafts[other].patch.id, ends))
+        for patch in earlier if view.replaces_previous else ():
+            self._map.retire(patch)
+        for draft in drafts:
+            reshaped = self._joiner.join_faces(self._now(draft)) | self._joiner.close_round(self._now(draft))
+            reshaped |= not self._close_loops(self._now(draft))
+            self._adjuster.follow(self._now(draft).patch, reshaped=reshaped)
 
     def finish(self, *, hurried: bool) -> None:
-        """A last adjustment of all that this run touched. In a hurry, a large map keeps the ones made on the way."""
-        touched = [self._map.segments[segment] for segment in self._adjusted_at.keys() & self._map.segments.keys()]
-        if not hurried or sum(map(len, touched)) <= _HURRIED_KEYFRAMES:
-            for members in touched:
-                self._map.adjust(members, 0.05)
+        self._adjuster.finish(hurried=hurried)
 
-    def _described(self, keyframe: Keyframe) -> Described:
-        return Described(keyframe, self._features(keyframe.id))
+    def _drafts(self, keyframe: Keyframe, view: View, partition: Partition) -> Iterator[Patch]:
+        role: Role = "pass" if keyframe.photo else "transit"
+        for index, region in enumerate(partition.regions):
+            pose, nothing = _square_on(keyframe, region.normal), np.zeros_like(region.cells)
+            yield Patch(self._map.next_patch + index, keyframe, Face(-1), pose, region.cells, nothing, role, view.strip)
 
-    def _follow(self, previous: Keyframe, new: Described, tracked: Homography | None) -> Registration | None:
-        old = self._described(previous)
-        if tracked is None:
-            return register(old, new)
-        return register(old, new, tracked, _TRACKED_REACH, verify=False) or from_tracking(old, new, tracked)
+    def _described(self, patch: Patch) -> Described:
+        return Described(patch, self._features(patch.keyframe.id).within(patch))
 
-    def _close_loops(self, new: Described) -> None:
-        keyframe = new.keyframe
-        linked = {link.older for link in self._map.links_of([keyframe])}
-        places, photo = grid(keyframe.size, 8, 6), keyframe.name is not None
+    def _now(self, draft: Described) -> Described:
+        return replace(draft, patch=self._map.patches[draft.patch.id])
+
+    def _followed(
+        self, earlier: list[Patch], drafts: list[Described], tracked: Homography | None
+    ) -> dict[int, Registration]:
+        """By new patch: its tie to the earlier one that it continues. Each earlier one is continued once at most."""
+        olds = [self._described(patch) for patch in earlier]
+        if tracked is not None and len(olds) == len(drafts) == 1:
+            found = [register(olds[0], drafts[0], tracked, _TRACKED_REACH, verify=False)]
+        else:
+            found = []
+        if not any(found):  # the tracker follows one face, and says little of the others
+            found = [register(old, new) for old in olds for new in drafts]
+        if not any(found) and olds and tracked is not None:
+            found = [from_tracking(olds[0], drafts[0], tracked)]
+        chosen: dict[int, Registration] = {}
+        for each in sorted(filter(None, found), key=lambda each: -each.matches):
+            if all(each.link.older != other.link.older for other in chosen.values()):
+                chosen.setdefault(each.link.newer, each)
+        return chosen
+
+    def _add(self, patch: Patch, followed: Registration | None) -> None:
+        if not followed:
+            self._map.put(replace(patch, face=Face(self._map.next_face, patch.keyframe.subject)))
+            return
+        older, motion = self._map.patches[followed.link.older], followed.older_from_newer
+        if is_pass(motion, followed.link.newer_points.mean(axis=0), max(patch.keyframe.size)):
+            patch = replace(patch, role="pass")
+            if older.role == "transit":
+                self._map.put(replace(older, role="pass"))
+        self._map.put(replace(patch, face=older.face, surface_from_frame=older.surface_from_frame @ motion))
+        self._map.link(followed.link)
+        self._joiner.follow(followed.link)
+
+    def _close_loops(self, new: Described) -> bool:
+        """Returns False if the ground that the map expects here turns out to be a look-alike."""
+        patch, photo = new.patch, new.patch.keyframe.photo is not None
+        linked = {link.older for link in self._map.links_of([patch])}
+        places = grid(new.size, 12, 8)
+        places = places[marked(patch.shown, new.size, places)]
         candidates = []
-        for other in self._map.overlapping(keyframe):
-            overlap = inside(project(other.from_frame_of(keyframe), places), other.size).mean()
-            if keyframe.strip and not keyframe.strip.holds(
-                project(keyframe.from_frame_of(other), centre(other.size)), 1.5
-            ):
+        for other in self._map.overlapping(patch):
+            if other.id in linked or not (photo or other.keyframe.id < patch.keyframe.id - _RECENT):
                 continue
-            if other.id not in linked and overlap >= _LEAST_OVERLAP and (photo or other.id < keyframe.id - _RECENT):
+            if patch.strip and patch.strip.offsets(project(patch.from_frame_of(other), other.focus)) > 1.5:
+                continue
+            seen = marked(other.shown, other.keyframe.size, project(other.from_frame_of(patch), places))
+            if (overlap := seen.sum() / max(len(places), 1)) >= _LEAST_OVERLAP:
                 # Those that inspected the surface come first: cracks are counted once only if they line up with them.
-                candidates.append((overlap + other.inspected.any(), other))
+                alike = min(other.pixel / patch.pixel, patch.pixel / other.pixel)
+                candidates.append((overlap * alike**2 + other.inspected.any(), other))
         wanted = 3 if photo else 1
         for _, other in sorted(candidates, key=lambda candidate: -candidate[0])[: wanted + 1]:
-            if wanted and (found := register(self._described(other), new, other.from_frame_of(keyframe), _LOOP_REACH)):
+            if wanted and (
+                found := register(old := self._described(other), new, other.from_frame_of(patch), _LOOP_REACH)
+            ):
+                if self._joiner.is_look_alike(old, new, found):
+                    self._joiner.separate(other, patch)
+                    return False
                 self._map.link(found.link)
                 wanted -= 1
-
-    def _close_round(self, new: Described) -> bool:
-        """Finds the moment when a camera circling a pier is back where it was."""
-        keyframe = new.keyframe
-        if not keyframe.strip or keyframe.girth:
-            return False
-        least_girth, height = _LEAST_STRIPS * 2 * keyframe.strip.half_width, keyframe.size[1]
-        offsets = (
-            (other, np.abs(other.middle - keyframe.middle) / keyframe.units_per_px)
-            for other in self._map.segments[keyframe.segment]
-        )
-        others = [other for other, (across, down) in offsets if other.strip and across > least_girth and down < height]
-        for other in self._ranked(others, new)[:1]:
-            if found := register(self._described(other), new):
-                again = project(other.surface_from_frame @ found.older_from_newer, centre(keyframe.size))
-                self._map.close_round(keyframe.segment, keyframe.middle - again)
-                self._map.link(found.link)
-                return True
-        return False
-
-    def _ranked(self, others: list[Keyframe], new: Described) -> list[Keyframe]:
-        return sorted(
-            self._searched(others, new.keyframe), key=lambda other: -resemblance(self._features(other.id), new.features)
-        )
-
-    def _join_segments(self, new: Described) -> bool:
-        keyframe, joined = new.keyframe, False
-        others = [
-            other
-            for segment, members in self._map.segments.items()
-            if segment != keyframe.segment and members[0].subject == keyframe.subject
-            for other in members
-        ]
-        failures = 0
-        for other in self._ranked(others, new):
-            if other.segment == keyframe.segment:
-                continue
-            found = register(self._described(other), new)
-            if found and self._join(other, keyframe, found):
-                joined = True
-            elif (failures := failures + 1) == _TRIED:
-                break
-        return joined
-
-    def _searched(self, others: list[Keyframe], keyframe: Keyframe) -> list[Keyframe]:
-        """A bounded share of the keyframes: the latest, and an even sample of the rest that shifts each time."""
-        alone = len(self._map.segments[keyframe.segment]) == 1
-        limit = _SEARCHED_PHOTOS if keyframe.name or (alone and keyframe.frame == 0) else _SEARCHED_VIDEO
-        others = sorted(others, key=lambda other: -other.id)
-        latest, rest = others[: limit // 4], others[limit // 4 :]
-        stride = len(rest) // (limit - limit // 4) + 1
-        self._turn += 1
-        return latest + rest[self._turn % stride :: stride]
-
-    def _join(self, other: Keyframe, keyframe: Keyframe, found: Registration) -> bool:
-        theirs_from_ours = (
-            other.surface_from_frame @ found.older_from_newer @ np.linalg.inv(keyframe.surface_from_frame)
-        )
-        kept, moved, transform = other.segment, keyframe.segment, theirs_from_ours
-        if (not keyframe.girth, moved) < (
-            not other.girth,
-            kept,
-        ):  # a circled pier keeps its coordinates, or else the older
-            kept, moved, transform = moved, kept, np.linalg.inv(transform)
-        if not all(
-            plausible(transform @ member.surface_from_frame, member.size) for member in self._map.segments[moved]
-        ):
-            return False
-        self._map.join(kept, moved, transform)
-        self._map.link(found.link)
         return True
-
-    def _adjust(self, keyframe: Keyframe, *, whole: bool) -> None:
-        """Whole segments are adjusted at growing intervals, so the cost stays in step with the flight's length."""
-        members = self._map.segments[keyframe.segment]
-        if whole or len(members) == 1 or len(members) >= 1.5 * self._adjusted_at.get(keyframe.segment, 0):
-            self._adjusted_at[keyframe.segment] = len(members)
-            self._map.adjust(members, _LEAST_MOVE_PX if len(members) > 1 else 1e-6)
-            return
-        links = self._map.links_of([keyframe])
-        before = max(misfit_px(self._map.keyframes, link) - link.error_px for link in links)
-        self._map.adjust(members[-(_WIDE_WINDOW if before > _MISFIT_PX else _WINDOW) :], _LEAST_MOVE_PX)

@@ -1,141 +1,180 @@
-"""The keyframes of a survey, grouped in segments, and the links between them."""
+"""The patches of a survey, grouped by face, with the links and edges between them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from crackwatch.arrays import Array, Homography, Points
-from crackwatch.model.geometry import bounds, lengths, local_scale, similarity, touching
-from crackwatch.stitch.adjustment import adjusted, anchoring
-from crackwatch.stitch.curvature import Strip
-from crackwatch.stitch.keyframe import Keyframe, Link, ScaleSource
-from crackwatch.stitch.registration import plausible
+from crackwatch.arrays import Array, Homography
+from crackwatch.model.geometry import facing
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Edge, Face, Link, Patch
+from crackwatch.model.shapes import touching
 
-_SCALE_TRUST: tuple[ScaleSource, ...] = ("setting", "marker", "distance")
+_WELL_APART = 0.15  # of the frame's short side
 
 
 @dataclass
 class MapChanges:
-    placed: set[int] = field(default_factory=set)  # added or moved
-    removed: set[int] = field(default_factory=set)
+    moved: set[int] = field(default_factory=set)  # patches that were added, or have another place or role
+    marked: set[int] = field(default_factory=set)  # patches that have other inspected cells
+    removed: list[Patch] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    false_links: list[Link] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
 
 
 class SurfaceMap:
-    def __init__(self, keyframes: Iterable[Keyframe] = (), links: Iterable[Link] = ()) -> None:
+    """The one thing that changes. Its records are frozen, so a list of them is a snapshot."""
+
+    def __init__(self, patches: Iterable[Patch] = (), links: Iterable[Link] = (), edges: Iterable[Edge] = ()) -> None:
+        self.patches: dict[int, Patch] = {}
         self.keyframes: dict[int, Keyframe] = {}
-        self.segments: dict[int, list[Keyframe]] = {}
+        self.faces: dict[int, Face] = {}
+        self.next_face = self.next_keyframe = 0  # numbers are not given out twice
+        self._of_face: defaultdict[int, set[int]] = defaultdict(set)
+        self._of_keyframe: defaultdict[int, list[int]] = defaultdict(list)
+        self._shared: set[int] = set()  # the keyframes that show several faces
         self._links: defaultdict[int, list[Link]] = defaultdict(list)
-        self._boxes = np.empty((0, 4))  # row = keyframe id
-        self.next_segment = 0  # numbers are not given out twice
+        self._edges = list(edges)
+        self._boxes = np.empty((0, 4))  # row = patch id
         self._changes = MapChanges()
-        for keyframe in keyframes:
-            self.add(keyframe)
+        for patch in patches:
+            self.put(patch)
         for link in links:
             self.link(link)
         self._changes = MapChanges()
 
     @property
-    def next_id(self) -> int:
+    def next_patch(self) -> int:
         return len(self._boxes)
 
     def take_changes(self) -> MapChanges:
         changes, self._changes = self._changes, MapChanges()
         return changes
 
-    def add(self, keyframe: Keyframe) -> None:
-        self.keyframes[keyframe.id] = keyframe
-        self.next_segment = max(self.next_segment, keyframe.segment + 1)
-        self.segments.setdefault(keyframe.segment, []).append(keyframe)
-        self._boxes = np.vstack([self._boxes, np.full((keyframe.id + 1 - len(self._boxes), 4), np.nan)])
-        self._put(keyframe, keyframe.surface_from_frame)
+    def members(self, face: int) -> list[Patch]:
+        """The oldest first."""
+        return [self.patches[patch_id] for patch_id in sorted(self._of_face.get(face, ()))]
+
+    def patches_of(self, keyframe_id: int) -> list[Patch]:
+        """The largest first."""
+        return [self.patches[patch_id] for patch_id in self._of_keyframe.get(keyframe_id, ())]
+
+    def patch_at(self, keyframe_id: int, face: int) -> Patch | None:
+        return next((patch for patch in self.patches_of(keyframe_id) if patch.face.id == face), None)
+
+    def links_of(self, patches: Iterable[Patch]) -> list[Link]:
+        return list(dict.fromkeys(link for patch in patches for link in self._links[patch.id]))
+
+    def near(self, face: int, box: Array, margin: float = 0) -> list[Patch]:
+        hits = np.flatnonzero(touching(self.faces[face].shape, self._boxes, box, margin)).tolist()
+        return [self.patches[patch_id] for patch_id in hits if patch_id in self._of_face[face]]
+
+    def overlapping(self, patch: Patch) -> list[Patch]:
+        return [other for other in self.near(patch.face.id, patch.box) if other.id != patch.id]
+
+    def neighbours(self, face: int) -> dict[int, list[Edge]]:
+        """The faces that share an edge with it. Each sighting of the edge has this face's patch as `one`."""
+        found, own = defaultdict(list), self._of_face[face]
+        for edge in self._edges:
+            if (edge.one in own) != (edge.other in own):
+                edge = edge if edge.one in own else Edge(edge.other, edge.one, edge.ends)
+                found[self.patches[edge.other].face.id].append(edge)
+        return dict(found)
+
+    def seen_with(self, face: int) -> dict[int, list[tuple[Patch, Patch]]]:
+        """The faces that share keyframes with it, each with the two patches of those keyframes."""
+        found = defaultdict(list)
+        for patch in self.members(face) if self._shared else ():
+            for other in self.patches_of(patch.keyframe.id) if patch.keyframe.id in self._shared else ():
+                if other.face.id != face:
+                    found[other.face.id].append((patch, other))
+        return dict(found)
+
+    def bodies(self) -> dict[int, int]:
+        """For each face, the lowest of the faces that keyframes tie it to."""
+        body: dict[int, int] = {}
+        for first in sorted(self.faces):
+            reached = [first]
+            while reached:
+                if (face := reached.pop()) not in body:
+                    body[face] = first
+                    reached += self.seen_with(face)
+        return body
+
+    def may_count_twice(self, cracked_faces: Iterable[int]) -> bool:
+        """Whether parts of one element that nothing ties together both hold cracks."""
+        if len(faces := set(cracked_faces) & self.faces.keys()) < 2:
+            return False
+        bodies = self.bodies()
+        subjects = Counter(self.faces[body].subject for body in {bodies[face] for face in faces})
+        return max(subjects.values()) > 1
+
+    def is_rectified(self, face: int) -> bool:
+        """It takes a known focal length, and views from places well apart, to tell how the surface lies."""
+        known = [patch for patch in self.members(face) if patch.keyframe.focal_px]
+        return len(known) > 1 and bool(
+            np.ptp([patch.middle for patch in known], axis=0).max() > _WELL_APART * min(known[0].keyframe.size)
+        )
+
+    def put(self, patch: Patch) -> Patch:
+        """Adds a patch, or replaces the one with its id."""
+        patch = replace(patch, surface_from_frame=facing(patch.surface_from_frame, patch.focus))
+        keyframe, face = patch.keyframe, patch.face
+        if before := self.patches.get(patch.id):
+            self._of_face[before.face.id].discard(patch.id)
+        else:
+            self._boxes = np.vstack([self._boxes, np.full((max(patch.id + 1 - len(self._boxes), 0), 4), np.nan)])
+            if self._of_keyframe[keyframe.id]:
+                self._shared.add(keyframe.id)
+            self._of_keyframe[keyframe.id].append(patch.id)
+        self.patches[patch.id], self.keyframes[keyframe.id], self.faces[face.id] = patch, keyframe, face
+        self.next_face, self.next_keyframe = max(self.next_face, face.id + 1), max(self.next_keyframe, keyframe.id + 1)
+        self._of_face[face.id].add(patch.id)
+        self._boxes[patch.id] = patch.box
+        self._changes.moved.add(patch.id)
+        return patch
+
+    def mark_inspected(self, patch: Patch, cells: Array) -> None:
+        self.patches[patch.id] = replace(self.patches[patch.id], inspected=cells)
+        self._changes.marked.add(patch.id)
+
+    def retire(self, patch: Patch) -> None:
+        """From now on it only helps to find the way."""
+        self.put(replace(self.patches[patch.id], role="wayfinding", inspected=np.zeros_like(patch.inspected)))
 
     def link(self, link: Link) -> None:
         self._links[link.older].append(link)
         self._links[link.newer].append(link)
         self._changes.links.append(link)
 
-    def links_of(self, keyframes: Iterable[Keyframe]) -> list[Link]:
-        return list(dict.fromkeys(link for keyframe in keyframes for link in self._links[keyframe.id]))
+    def unlink(self, link: Link) -> None:
+        self._links[link.older].remove(link)
+        self._links[link.newer].remove(link)
+        self._changes.false_links.append(link)
 
-    def near(self, segment: int, box: Array, margin: float = 0) -> list[Keyframe]:
-        hits = touching(self._boxes, box, margin, self.segments[segment][0].girth)
-        found = (self.keyframes[index] for index in np.flatnonzero(hits).tolist())
-        return [keyframe for keyframe in found if keyframe.segment == segment]
+    def add_edge(self, edge: Edge) -> None:
+        self._edges.append(edge)
+        self._changes.edges.append(edge)
 
-    def overlapping(self, keyframe: Keyframe) -> list[Keyframe]:
-        return [other for other in self.near(keyframe.segment, self._boxes[keyframe.id]) if other is not keyframe]
+    def move(self, face: int, onto: Face, transform: Homography) -> None:
+        """Carries all of a face's patches into another face, or into another form of the same one."""
+        for patch in self.members(face):
+            self.put(replace(patch, face=onto, surface_from_frame=transform @ patch.surface_from_frame))
+        if onto.id != face:
+            del self.faces[face]
 
-    def join(self, kept: int, moved: int, kept_from_moved: Homography) -> None:
-        for keyframe in self.segments[moved]:
-            keyframe.segment, keyframe.girth = kept, self.segments[kept][0].girth
-            self._put(keyframe, kept_from_moved @ keyframe.surface_from_frame)
-        self.segments[kept] = sorted(self.segments[kept] + self.segments.pop(moved), key=lambda keyframe: keyframe.id)
-
-    def close_round(self, segment: int, turn: Points) -> None:
-        """Notes that the segment comes back to itself after `turn`, and lays that along x."""
-        level = similarity(turn_rad=-np.arctan(turn[1] / turn[0]))
-        for keyframe in self.segments[segment]:
-            keyframe.girth = float(np.hypot(*turn))
-            self._put(keyframe, level @ keyframe.surface_from_frame)
-
-    def narrow(self, keyframe: Keyframe, strip: Strip) -> None:
-        keyframe.strip = strip
-        self._changes.placed.add(keyframe.id)
-
-    def remove(self, segment: int) -> None:
-        for keyframe in self.segments.pop(segment):
-            del self.keyframes[keyframe.id]
-            self._links.pop(keyframe.id, None)
-            self._boxes[keyframe.id] = np.nan
-            self._changes.placed.discard(keyframe.id)
-            self._changes.removed.add(keyframe.id)
-
-    def adjust(self, free: list[Keyframe], least_move_px: float) -> None:
-        """Adjusts keyframes of one segment. A smaller move than `least_move_px` is not worth retracing cracks for."""
-        before = [keyframe.surface_from_frame for keyframe in free]
-        outlines = np.array([keyframe.outline for keyframe in free])
-        if links := self.links_of(free):
-            for keyframe_id, pose in adjusted(self.keyframes, links, [keyframe.id for keyframe in free]).items():
-                self.keyframes[keyframe_id].surface_from_frame = pose
-        anchor = anchoring(free) if len(free) == len(self.segments[free[0].segment]) else np.eye(3)
-        for keyframe in free:
-            keyframe.surface_from_frame = anchor @ keyframe.surface_from_frame
-        sound = all(plausible(keyframe.surface_from_frame, keyframe.size) for keyframe in free)
-        worthwhile = (
-            sound and lengths(np.array([keyframe.outline for keyframe in free]) - outlines).max() > least_move_px
-        )
-        for keyframe, pose in zip(free, before, strict=True):
-            if worthwhile:
-                keyframe.girth = keyframe.girth and keyframe.girth * float(anchor[0, 0])
-                self._put(keyframe, keyframe.surface_from_frame)
-            else:
-                keyframe.surface_from_frame = pose
-
-    def scale(self, segment: int) -> tuple[float, ScaleSource] | None:
-        """Millimetres to a unit of the segment, from the most trusted kind of reading that it has."""
-        readings = [(keyframe, keyframe.scale) for keyframe in self.segments[segment] if keyframe.scale]
-        for source in _SCALE_TRUST:
-            if chosen := [pair for pair in readings if pair[1].source == source]:
-                # Markers and distances repeat and scatter. A setting is exact, and the first one holds.
-                chosen = chosen[:1] if source == "setting" else chosen[:: len(chosen) // 25 + 1]
-                values = [
-                    reading.mm_per_px / local_scale(keyframe.surface_from_frame, np.array([reading.x, reading.y]))
-                    for keyframe, reading in chosen
-                ]
-                return float(f"{np.median(values):.5g}"), source
-        return None
-
-    def _put(self, keyframe: Keyframe, surface_from_frame: Homography) -> None:
-        keyframe.surface_from_frame = surface_from_frame / surface_from_frame[2, 2]
-        self._boxes[keyframe.id] = bounds(keyframe.outline)
-        self._changes.placed.add(keyframe.id)
-
-    def is_rectified(self, segment: int) -> bool:
-        """It takes a known focal length, and views from places well apart, to tell how the surface lies."""
-        known = [keyframe for keyframe in self.segments[segment] if keyframe.focal_px]
-        return len(known) > 1 and bool(
-            np.ptp([keyframe.middle for keyframe in known], axis=0).max() > 0.15 * min(known[0].size)
-        )
+    def remove(self, face: int) -> None:
+        """A keyframe goes with its last patch."""
+        for patch in self.members(face):
+            del self.patches[patch.id]
+            self._of_keyframe[patch.keyframe.id].remove(patch.id)
+            if not self._of_keyframe[patch.keyframe.id]:
+                del self.keyframes[patch.keyframe.id]
+            self._links.pop(patch.id, None)
+            self._boxes[patch.id] = np.nan
+            self._changes.removed.append(patch)
+        del self.faces[face], self._of_face[face]
+        self._edges = [edge for edge in self._edges if edge.one in self.patches and edge.other in self.patches]

@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Grey, Homography, Points
-from crackwatch.model.geometry import corners, grid, lengths, project, resizing, similarity
+from crackwatch.arrays import Array, Grey, Homography, Mask, Points
+from crackwatch.model.geometry import Size, corners, grid, lengths, project, resizing, similarity
 from crackwatch.stitch.curvature import CurvatureGauge
 
-_LONG_SIDE_PX = 560
 _WINDOW = (15, 15)
 _LEAST_POINTS = 10
 _STRIDE_SHARE, _MAX_STRIDE = 0.05, 6  # of the long side, and frames: the most between two steps
+_STRAY_SHARE, _STILL_PX = 0.2, 0.5
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 
 
@@ -40,17 +40,12 @@ class Tracker:
         self._change = np.zeros((3, 3))  # for each frame
         self.stride = 1  # how many frames may pass before the next step
         self.curvature = CurvatureGauge()
+        self.on_surface: Mask | None = None  # which of the grid's points last moved with the surface
+        self.disparity_px = 0.0  # by how much others moved otherwise in that step
 
-    def step(self, grey: Grey, frames: int = 1) -> Homography | None:
+    def step(self, small: Grey, size: Size, frames: int = 1) -> Homography | None:
         """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related."""
-        small, scale = grey, 1.0
-        while max(small.shape) > _LONG_SIDE_PX and min(small.shape) > 1:
-            small, scale = (
-                cv2.resize(
-                    small[: len(small) & ~1, : small.shape[1] & ~1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
-                ),
-                scale / 2,
-            )
+        scale, self.on_surface = small.shape[1] / size[0], None
         texture = cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
         previous, self._previous, self.stride = self._previous, texture, 1
         if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
@@ -89,7 +84,12 @@ class Tracker:
         good = found.ravel() > 0  # for the others, OpenCV leaves `error` as whatever was in memory
         good[good] = error.ravel()[good] < 0.9 * contrast[good]
         flow = np.where(good[:, None], after - before, np.nan).reshape(rows, columns, 2)
-        self.curvature.step(before[:columns, 0] / scale, flow / scale, width / scale)
+        self.curvature.step(before.reshape(rows, columns, 2) / scale, flow / scale, (width / scale, height / scale))
         if strip := self.curvature.strip:
-            good &= strip.holds(before / scale, 1.3)
-        return _nearest_surface_motion(before[good], after[good])
+            good &= strip.offsets(before / scale) <= 1.3
+        if (motion := _nearest_surface_motion(before[good], after[good])) is not None:
+            stray, speed = lengths(project(motion, before) - after), lengths(after - before)
+            self.on_surface = (good & (stray < 1 + _STRAY_SHARE * speed)).reshape(rows, columns)
+            moving = good & (speed > _STILL_PX)  # the rig does not
+            self.disparity_px = float(np.percentile(stray[moving], 80)) / scale if moving.any() else 0.0
+        return motion

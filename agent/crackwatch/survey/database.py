@@ -1,4 +1,4 @@
-"""Opens a survey's SQLite file."""
+"""Opens a survey's SQLite file, and brings an older one up to date."""
 
 import secrets
 import sqlite3
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crackwatch.errors import CrackwatchError
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "survey.db"
 _APPLICATION_ID = int.from_bytes(b"CRKW", "big")
 
@@ -18,32 +18,49 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
         raise CrackwatchError(f"{folder} holds no survey ({FILE_NAME} is missing)")
     database = sqlite3.connect(path, timeout=30, check_same_thread=False)
     try:
+        database.execute("PRAGMA synchronous = FULL")
         if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             _create(database)
-        (application,), (version,) = (
-            database.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version")
-        )
-        if application != _APPLICATION_ID:
+        if _pragma(database, "application_id") != _APPLICATION_ID:
             raise CrackwatchError(f"{path} is not a crackwatch survey")
-        if version > FORMAT:
+        if (version := _pragma(database, "user_version")) > FORMAT:
             raise CrackwatchError(f"{path} has format {version}, from a newer crackwatch; upgrade to open it")
+        if version < FORMAT:
+            _migrate(database)
     except (sqlite3.DatabaseError, CrackwatchError) as error:
         database.close()
         raise (
             error if isinstance(error, CrackwatchError) else CrackwatchError(f"{path} cannot be opened: {error}")
         ) from None
-    database.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    database.execute("PRAGMA foreign_keys = ON")
     return database
 
 
+def _pragma(database: sqlite3.Connection, name: str) -> int:
+    return int(database.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def _run(database: sqlite3.Connection, script: str) -> None:
+    """Within the caller's transaction, which `executescript` would commit."""
+    for statement in Path(__file__).with_name(script).read_text("utf-8").split(";\n"):
+        database.execute(statement)
+
+
 def _create(database: sqlite3.Connection) -> None:
-    schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
-    database.executescript(
-        "PRAGMA journal_mode = WAL; BEGIN;"
-        f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};\n{schema}"
-    )
+    database.execute("PRAGMA journal_mode = WAL")
     with database:
-        database.execute(
-            "INSERT INTO survey VALUES (?, 1, 1)",
-            [f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"],
-        )
+        database.execute("BEGIN")
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {FORMAT}")
+        _run(database, "schema.sql")
+        survey_id = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+        database.execute("INSERT INTO survey VALUES (?, 1, 1)", [survey_id])
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    """One transaction: if it is interrupted, the old survey is there as it was."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        for version in range(_pragma(database, "user_version"), FORMAT):  # another program may have just done it
+            _run(database, f"migrate-from-{version}.sql")
+        database.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,13 +1,17 @@
 """survey.json: the store as one document."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from crackwatch.findings.crack import simplified
 from crackwatch.findings.width import FINEST_PX
-from crackwatch.stitch.coverage import Footprint
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.cells import outlines
+from crackwatch.model.geometry import simplified
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Face, Patch
+from crackwatch.stitch.edges import Scale, level_source, scales
+from crackwatch.stitch.footprint import Footprint
 from crackwatch.stitch.mosaic import Canvas
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.store import Store
@@ -18,7 +22,7 @@ FILE_NAME = "survey.json"
 
 def file_suffix(surface: SurfaceMap, segment: int) -> str:
     """The first segment's files have no number."""
-    return "" if segment == next(iter(surface.segments)) else f"-{segment}"
+    return "" if segment == min(surface.faces) else f"-{segment}"
 
 
 def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
@@ -26,10 +30,10 @@ def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
     return f"mosaic{file_suffix(surface, segment)}.jpg", f"cracks{file_suffix(surface, segment)}.jpg"
 
 
-def _coverage(keyframes: list[Keyframe], mm_per_px: float | None) -> dict[str, Any]:
-    footprint = Footprint(keyframes)
-    looks = [keyframe for keyframe in keyframes if keyframe.inspected.any()] or keyframes
-    pixel = np.percentile([keyframe.units_per_px for keyframe in looks], [50, 100])
+def _coverage(patches: list[Patch], mm_per_px: float | None) -> dict[str, Any]:
+    footprint = Footprint.inspected(patches)
+    looks = [patch for patch in patches if (patch.inspected & patch.usable).any()] or patches
+    pixel = np.percentile([patch.pixel for patch in looks], [50, 100])
     return {
         "area_px": round(footprint.area),
         "area_m2": mm_per_px and round(footprint.area * (mm_per_px / 1000) ** 2, 3),
@@ -40,36 +44,58 @@ def _coverage(keyframes: list[Keyframe], mm_per_px: float | None) -> dict[str, A
     }
 
 
-def _segment(surface: SurfaceMap, segment: int) -> dict[str, Any]:
-    keyframes = surface.segments[segment]
-    mm_per_px, scale_from = surface.scale(segment) or (None, None)
-    mosaic, drawn = picture_names(surface, segment)
+def _segment(surface: SurfaceMap, face: Face, scale: Scale | None) -> dict[str, Any]:
+    patches, mm_per_px = surface.members(face.id), scale.mm_per_px if scale else None
+    mosaic, drawn = picture_names(surface, face.id)
     return {
-        "id": segment,
-        **vars(keyframes[0].subject),
+        "id": face.id,
+        **vars(face.subject),
+        "neighbours": sorted(surface.neighbours(face.id)),
         "mm_per_px": mm_per_px,
-        "scale_from": scale_from,
-        "angles_from": next(
-            (keyframe.level_from for keyframe in keyframes if keyframe.level_rad is not None), "camera"
-        ),
-        "rectified": surface.is_rectified(segment),
-        "girth_px": keyframes[0].girth,
-        "coverage": _coverage(keyframes, mm_per_px),
+        "scale_from": scale and scale.source,
+        "angles_from": level_source(surface, face.id),
+        "rectified": surface.is_rectified(face.id),
+        "girth_px": face.shape.girth,
+        "coverage": _coverage(patches, mm_per_px),
         "mosaic": mosaic,
         "mosaic_with_cracks": drawn,
-        "mosaic_from_surface": Canvas.round(keyframes).mosaic_from_surface.tolist(),
+        "mosaic_from_surface": Canvas.round(patches).mosaic_from_surface.tolist(),
+    }
+
+
+def _patch(patch: Patch) -> dict[str, Any]:
+    return {
+        "segment": patch.face.id,
+        "surface_from_frame": patch.surface_from_frame.tolist(),
+        "outlines": outlines(patch.shown, patch.keyframe.size),
+        "measured": bool(patch.usable.any()),
+    }
+
+
+def _keyframe(store: Store, keyframe: Keyframe, patches: list[Patch]) -> dict[str, Any]:
+    return {
+        "id": keyframe.id,
+        "source": keyframe.source,
+        "frame": keyframe.frame,
+        "photo": keyframe.photo,
+        "segment": patches[0].face.id,
+        "size": list(keyframe.size),
+        "surface_from_frame": patches[0].surface_from_frame.tolist(),
+        "patches": list(map(_patch, patches)),
+        "picture": store.picture_path(keyframe.id).relative_to(store.folder).as_posix(),
+        "telemetry": {key: value for key, value in vars(keyframe.telemetry).items() if value is not None},
     }
 
 
 def unjoined_photos(surface: SurfaceMap) -> list[str]:
-    """Photos outside the largest segment of their element."""
+    """Photos outside the largest connected part of their element."""
+    bodies = surface.bodies()
+    body_of = {key: bodies[surface.patches_of(key)[0].face.id] for key in surface.keyframes}
     largest: dict[object, int] = {}
-    for segment, keyframes in sorted(surface.segments.items(), key=lambda pair: -len(pair[1])):
-        largest.setdefault(keyframes[0].subject, segment)
+    for body, _ in Counter(body_of.values()).most_common():
+        largest.setdefault(surface.faces[body].subject, body)
     return [
-        keyframe.name
-        for keyframe in surface.keyframes.values()
-        if keyframe.name and keyframe.segment not in largest.values()
+        each.photo for each in surface.keyframes.values() if each.photo and body_of[each.id] != largest[each.subject]
     ]
 
 
@@ -87,22 +113,9 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
             }
             for source in store.sources()
         ],
-        "segments": [_segment(surface, segment) for segment in surface.segments],
-        "keyframes": [
-            {
-                "id": keyframe.id,
-                "source": keyframe.source,
-                "frame": keyframe.frame,
-                "photo": keyframe.name,
-                "segment": keyframe.segment,
-                "size": list(keyframe.size),
-                "surface_from_frame": keyframe.surface_from_frame.tolist(),
-                "picture": store.picture_path(keyframe.id).relative_to(store.folder).as_posix(),
-                "telemetry": {key: value for key, value in vars(keyframe.telemetry).items() if value is not None},
-            }
-            for keyframe in surface.keyframes.values()
-        ],
+        "segments": [_segment(surface, surface.faces[face], scale) for face, scale in sorted(scales(surface).items())],
+        "keyframes": [_keyframe(store, each, surface.patches_of(each.id)) for each in surface.keyframes.values()],
         "unjoined_photos": unjoined_photos(surface),
-        "cracks": [each.crack.as_json() for each in store.cracks()],
-        "defects": [vars(each.defect) for each in store.defects()],
+        "cracks": [each.finding.as_json() for each in store.cracks()],
+        "defects": [vars(each.finding) for each in store.defects()],
     }

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from crackwatch.config import ORIENTATIONS, AlertRule
-from crackwatch.findings.census import CrackChanges
-from crackwatch.findings.crack import Crack, simplified
-from crackwatch.findings.defects import Defect, DefectChanges
 from crackwatch.findings.grading import meets
-from crackwatch.stitch.coverage import CELL_PX
+from crackwatch.model.cells import CELL_PX
+from crackwatch.model.findings import Changes, Crack, Defect
+from crackwatch.model.geometry import simplified
 from crackwatch.stitch.surface_map import SurfaceMap
-from crackwatch.survey.payloads import AlertEvent, CrackEvent, DefectEvent, Summary
+from crackwatch.survey.payloads import AlertEvent, CrackEvent, DefectEvent, Matrix, Summary, rounded
 from crackwatch.survey.store import Store
 
 _DEFECT_TOLERANCE_PX = 16
 _PATH_TOLERANCE_PX = 3.0
-_EXACT = ("segment", "orientation", "condition_state", "width_is_upper_bound")
+_EXACT = ("segment", "segments", "orientation", "condition_state", "width_is_upper_bound")
 # Each measure, and by how much it may change unannounced: an amount and a share, whichever is more.
 TOLERANCES = {
     "angle_deg": (1.0, 0.0),
@@ -53,6 +52,10 @@ def differs(told: Crack, now: Crack) -> bool:
     )
 
 
+def _coarse(paths: list[list[list[float]]]) -> list[list[list[float]]]:
+    return [simplified(np.array(path), _PATH_TOLERANCE_PX) for path in paths]
+
+
 class Announcer:
     """Call it within the transaction that stores the change, so that neither can outlive the other."""
 
@@ -70,11 +73,11 @@ class Announcer:
         for payload in store.events("summary"):
             self._summary = payload | {"time": None}
 
-    def cracks(self, changes: CrackChanges) -> None:
+    def cracks(self, changes: Changes[Crack]) -> None:
         for crack_id in changes.retracted:
             self._tell("retracted", self._told[crack_id])
         for crack_id, counted in sorted(changes.changed.items()):
-            crack, others = counted.crack, changes.merged.get(crack_id, [])
+            crack, others = counted.finding, changes.merged.get(crack_id, [])
             if others or crack_id not in self._told or differs(self._told[crack_id], crack):
                 self._tell("merged" if others else "updated" if crack_id in self._told else "new", crack, others)
             for rule in self._rules:
@@ -84,22 +87,20 @@ class Announcer:
                         self.alert("crack", text, crack_id=crack_id, rule=rule.name)
                     self._alerted.add((crack_id, rule.name))
 
-    def defects(self, changes: DefectChanges) -> None:
+    def defects(self, changes: Changes[Defect]) -> None:
+        for told in filter(None, map(self._told_defects.get, changes.retracted)):
+            self._log("defects", DefectEvent, event="retracted", defect=told)
         for defect_id, each in sorted(changes.changed.items()):
-            told, defect = self._told_defects.get(defect_id), each.defect
+            before, defect = self._told_defects.get(defect_id), each.finding
             others = [other for other in changes.merged.get(defect_id, []) if other in self._told_defects]
-            moved = told and (
-                told.segment != defect.segment or np.abs(np.subtract(told.box, defect.box)).max() > _DEFECT_TOLERANCE_PX
+            moved = before and (
+                before.segment != defect.segment
+                or np.abs(np.subtract(before.box, defect.box)).max() > _DEFECT_TOLERANCE_PX
             )
-            if others or moved or not told:
-                event = "merged" if others else "updated" if told else "new"
+            if others or moved or not before:
+                event, pose = "merged" if others else "updated" if before else "new", self._pose(defect)
                 self._log(
-                    "defects",
-                    DefectEvent,
-                    event=event,
-                    defect=defect,
-                    merged_ids=others,
-                    surface_from_keyframe=self._pose(defect.keyframe),
+                    "defects", DefectEvent, event=event, defect=defect, merged_ids=others, surface_from_keyframe=pose
                 )
 
     def alert(self, kind: str, text: str, **details: Any) -> None:
@@ -107,8 +108,6 @@ class Announcer:
 
     def summary(self) -> None:
         surface, orientations = self._map, Counter(crack.orientation for crack in self._told.values())
-        cracked = {crack.segment for crack in self._told.values()}
-        subjects = Counter(surface.segments[segment][0].subject for segment in cracked)
         summary = Summary(
             survey=self._store.survey_id,
             seq=self._seq["cracks"],
@@ -116,10 +115,10 @@ class Announcer:
             by_orientation={orientation: orientations[orientation] for orientation in ORIENTATIONS},
             defects_seq=self._seq["defects"],
             alerts_seq=self._seq["alerts"],
-            segments=len(surface.segments),
-            may_count_twice=any(count > 1 for count in subjects.values()),
+            segments=len(surface.faces),
+            may_count_twice=surface.may_count_twice(crack.segment for crack in self._told.values()),
             inspected_mpx=round(
-                sum(np.count_nonzero(keyframe.inspected) for keyframe in surface.keyframes.values()) * CELL_PX**2 / 1e6,
+                sum(np.count_nonzero(patch.inspected) for patch in surface.patches.values()) * CELL_PX**2 / 1e6,
                 1,
             ),
         )
@@ -127,19 +126,20 @@ class Announcer:
             self._summary = content
             self._store.log("summary", summary.model_dump_json())
 
-    def _pose(self, keyframe_id: int) -> list[list[float]] | None:
-        keyframe = self._map.keyframes.get(keyframe_id)
-        return [[float(f"{value:.7g}") for value in row] for row in keyframe.surface_from_frame] if keyframe else None
+    def _pose(self, finding: Crack | Defect) -> Matrix | None:
+        patch = self._map.patch_at(finding.keyframe, finding.segment)
+        return rounded(patch.surface_from_frame) if patch else None
 
     def _tell(self, event: str, crack: Crack, merged_ids: Sequence[int] = ()) -> None:
-        crack = replace(crack, paths=[simplified(np.array(path), _PATH_TOLERANCE_PX) for path in crack.paths])
+        parts = [replace(part, paths=_coarse(part.paths)) for part in crack.parts]
+        crack = replace(crack, paths=_coarse(crack.paths), parts=parts)
         self._log(
             "cracks",
             CrackEvent,
             event=event,
             crack=crack,
             merged_ids=merged_ids,
-            surface_from_keyframe=self._pose(crack.keyframe),
+            surface_from_keyframe=self._pose(crack),
         )
         self.news.cracks.append(crack.id)
 

@@ -1,14 +1,14 @@
 """What travels on each topic. The AsyncAPI description is generated from this file."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar, cast
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from crackwatch.arrays import Homography
 from crackwatch.clock import utc_now
 from crackwatch.config import Orientation
-from crackwatch.findings.crack import Crack
-from crackwatch.findings.defects import Defect
+from crackwatch.model.findings import Crack, Defect
 
 Finding = TypeVar("Finding")
 State = Literal["starting", "running", "paused", "blind", "stopped", "lost"]
@@ -19,7 +19,13 @@ Seq = Annotated[int, Field(ge=1, lt=2**31)]
 Name = Annotated[str, Field(max_length=200)]
 Row = tuple[float, float, float]
 Matrix = tuple[Row, Row, Row]
+Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
+Line = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1)]
 Jpeg = Annotated[str, Field(description="A JPEG file in base64")]
+
+
+def rounded(matrix: Homography) -> Matrix:
+    return cast(Matrix, tuple(tuple(float(f"{value:.7g}") for value in row) for row in matrix))
 
 
 class Record(BaseModel):
@@ -110,12 +116,21 @@ class Preview(OfSurvey):
     jpeg: Jpeg
 
 
+class PatchPlacement(Record):
+    segment: Count
+    surface_from_frame: Matrix
+    outlines: list[Line] = Field(description="Of what the frame shows of that segment, and of the holes in it")
+
+
 class Placement(Record):
     id: Count
     segment: Count
     element: str | None
     size: tuple[Annotated[int, Field(ge=1, le=100_000)], Annotated[int, Field(ge=1, le=100_000)]]
     surface_from_frame: Matrix
+    patches: list[PatchPlacement] | None = Field(
+        default=None, description="The parts of the frame to draw; null if that is all of it, on `segment`"
+    )
 
 
 class MapUpdate(OfSurvey):

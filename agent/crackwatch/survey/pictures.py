@@ -12,9 +12,11 @@ from PIL import ImageDraw, ImageFont
 
 from crackwatch.arrays import Array, Homography, Image, Points
 from crackwatch.files import write_whole
-from crackwatch.findings.crack import Crack
-from crackwatch.model.geometry import Size, bounds, corners, inside, project, resampled, wrapped
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import Size, bounds, corners, inside, project, resampled
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Patch
+from crackwatch.model.shapes import Shape
 from crackwatch.stitch.mosaic import Canvas, render
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.document import picture_names
@@ -29,17 +31,20 @@ def jpeg(image: Image, quality: int = 90) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def paths_in_frame(crack: Crack, keyframe: Keyframe) -> list[Points]:
-    paths, frame_from_surface = [np.array(path) for path in crack.paths], np.linalg.inv(keyframe.surface_from_frame)
-    offset = bounds(np.vstack(paths)).reshape(2, 2).mean(axis=0) - keyframe.middle
-    return [project(frame_from_surface, path - offset + wrapped(offset, keyframe.girth)) for path in paths]
+def paths_in_frame(crack: Crack, patch: Patch) -> list[Points]:
+    """Those on the patch's face."""
+    paths = [np.array(path) for path in crack.on(patch.face.id).paths]
+    offset = bounds(np.vstack(paths)).reshape(2, 2).mean(axis=0) - patch.middle
+    turn = patch.face.shape.shortest(offset) - offset
+    return [project(np.linalg.inv(patch.surface_from_frame), path + turn) for path in paths]
 
 
 def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True) -> Image | None:
     """The crack in the keyframe that shows most of it. The outline keeps clear of it, so that it can be judged."""
-    if not (keyframe := store.keyframe(crack.keyframe)):
+    if not (patches := [patch for patch in store.patches_of(crack.keyframe) if patch.face.id in crack.segments]):
         return None
-    lines, frame = paths_in_frame(crack, keyframe), np.array(keyframe.size)
+    keyframe, lines = patches[0].keyframe, [line for patch in patches for line in paths_in_frame(crack, patch)]
+    frame = np.array(keyframe.size)
     points = np.vstack([resampled(line, 8) for line in lines])
     seen = points[inside(points, keyframe.size)]
     box = bounds(seen if len(seen) else points.clip(0, frame)).reshape(2, 2)
@@ -65,7 +70,7 @@ def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True
         band = np.zeros(cut.shape[:2], np.uint8)
         drawn = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
         cv2.polylines(
-            band, drawn, False, (255,), round(max(size) / 28 + 2 * crack.width_px * zoom / keyframe.units_per_px)
+            band, drawn, False, (255,), round(max(size) / 28 + 2 * crack.width_px * zoom / patches[0].units_per_px)
         )
         rings, _ = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.polylines(cut, rings, True, COLOURS[crack.orientation], 1 + max(size) // 700, cv2.LINE_AA)
@@ -98,22 +103,15 @@ def _places(trunk: Points, size: Array, limit: Array, spacing: float) -> Array:
     return np.hstack([origins, origins + size])
 
 
-def _shifts_into(box: Array, crack: Crack, girth: float | None) -> Array:
-    if not girth:
-        return np.zeros(1)
-    left, _, right, _ = bounds(np.vstack(crack.paths))
-    return np.asarray(np.arange(np.ceil((box[0] - right) / girth), (box[2] - left) / girth) * girth)
-
-
-def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homography, girth: float | None) -> None:
+def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homography, shape: Shape) -> None:
     """On an unrolled pier, each is drawn on every turn that shows it."""
     height, width = image.shape[:2]
     text_px = text_size_px(image)
     shown = bounds(project(np.linalg.inv(image_from_surface), corners((width, height))))
     placed = [
-        (crack, [project(image_from_surface, np.add(path, (shift, 0))) for path in crack.paths])
+        (crack, [project(image_from_surface, np.add(path, shift)) for path in crack.paths])
         for crack in cracks
-        for shift in _shifts_into(shown, crack, girth)
+        for shift in shape.repeats(bounds(np.vstack(crack.paths)), shown)
     ]
     taken = np.zeros((height // _CELL_PX + 1, width // _CELL_PX + 1), np.uint8)
     for crack, own in placed:
@@ -151,17 +149,17 @@ def write_pictures(
     for path in store.folder.iterdir():  # they show an earlier state, perhaps of segments that have since been joined
         if re.fullmatch(r"(mosaic|cracks)(-\d+)?\.jpg", path.name):
             path.unlink()
-    for segment, keyframes in surface.segments.items():
-        canvas = Canvas.round(keyframes)
-        mosaic = render(keyframes, surface.links_of(keyframes), canvas, read)
+    for segment, face in surface.faces.items():
+        canvas = Canvas.round(patches := surface.members(segment))
+        mosaic = render(patches, surface.links_of(patches), canvas, read)
         plain, drawn = picture_names(surface, segment)
         with ThreadPoolExecutor(1) as pool:
             plain_jpeg, mosaic = pool.submit(jpeg, mosaic), mosaic.copy()
             draw_cracks(
                 mosaic,
-                [crack for crack in cracks if crack.segment == segment],
+                [crack.on(segment) for crack in cracks if segment in crack.segments],
                 canvas.mosaic_from_surface,
-                keyframes[0].girth,
+                face.shape,
             )
             write_whole(store.folder / drawn, jpeg(mosaic))
             write_whole(store.folder / plain, plain_jpeg.result())

@@ -1,14 +1,21 @@
 """A stored survey as its reviews leave it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from crackwatch.arrays import Array
 from crackwatch.config import GradingSettings
 from crackwatch.errors import CrackwatchError
-from crackwatch.findings.crack import Crack
+from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import bounds
+from crackwatch.model.patch import Patch
+from crackwatch.model.shapes import touching
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.document import survey_document
-from crackwatch.survey.reviews import Reviewed, grading_of, standing_cracks
+from crackwatch.survey.reviews import Reviewed, grading_of, reviewed_cracks
 from crackwatch.survey.store import Store
 
 
@@ -25,7 +32,20 @@ class ReviewedSurvey:
         store.hold_still()
         if not (surface := store.surface_map()).keyframes:
             raise CrackwatchError(f"the survey in {store.folder} has no pictures yet")
-        return cls(store, surface, survey_document(store, surface), standing_cracks(store, surface), grading_of(store))
+        standing = [each for each in reviewed_cracks(store) if not each.rejected]
+        return cls(store, surface, survey_document(store, surface), standing, grading_of(store))
 
     def cracks_in(self, segment: int) -> list[Crack]:
-        return [each.crack for each in self.standing if each.crack.segment == segment]
+        return [each.crack.on(segment) for each in self.standing if segment in each.crack.segments]
+
+    def standing_near(self, patch: Patch) -> list[Reviewed]:
+        cracks, boxes = self._boxes[patch.face.id]
+        return [cracks[index] for index in np.flatnonzero(touching(patch.face.shape, boxes, patch.box))]
+
+    @cached_property
+    def _boxes(self) -> dict[int, tuple[list[Reviewed], Array]]:
+        by_face = {face: [each for each in self.standing if face in each.crack.segments] for face in self.map.faces}
+        return {
+            face: (own, np.reshape([bounds(np.vstack(each.crack.on(face).paths)) for each in own], (-1, 4)))
+            for face, own in by_face.items()
+        }

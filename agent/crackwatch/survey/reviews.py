@@ -7,9 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crackwatch.clock import utc_now
 from crackwatch.config import GradingSettings, Orientation
-from crackwatch.findings.crack import Crack
-from crackwatch.findings.grading import condition_state, spacings_mm
-from crackwatch.stitch.surface_map import SurfaceMap
+from crackwatch.findings.grading import graded
+from crackwatch.model.findings import Crack
 from crackwatch.survey.store import Store
 
 _GROWN = 1.25  # a verdict does not cover a crack that later flights have made this much longer
@@ -27,8 +26,11 @@ class Review(BaseModel):
 
 
 def save_review(store: Store, crack: Crack, review: Review) -> None:
-    store.add_review(
-        crack.id, review.model_copy(update={"time": utc_now(), "length_px": crack.length_px}).model_dump_json()
+    store.add_edit(
+        "review",
+        "crack",
+        crack.id,
+        review.model_copy(update={"time": utc_now(), "length_px": crack.length_px}).model_dump_json(),
     )
 
 
@@ -49,27 +51,14 @@ def grading_of(store: Store) -> GradingSettings:
 
 
 def reviewed_cracks(store: Store) -> list[Reviewed]:
-    reviews, grading, result = store.reviews(), grading_of(store), []
-    for found in (each.crack for each in store.cracks()):
+    """The one view of them that page, report and comparison share. A crack's latest review holds."""
+    reviews, grading, result = dict(store.edits("review", "crack")), grading_of(store), []
+    for found in (each.finding for each in store.cracks()):
         review = Review.model_validate_json(reviews.get(found.id, "{}"))
         if review.length_px and found.length_px > _GROWN * review.length_px:
             review = review.model_copy(update={"verdict": None})
         crack = replace(found, orientation=review.orientation or found.orientation)
         if review.gauge_mm:
             crack = replace(crack, width_mm=review.gauge_mm, width_is_upper_bound=False, width_uncertainty_mm=None)
-        result.append(Reviewed(found, review, replace(crack, condition_state=condition_state(crack, grading))))
+        result.append(Reviewed(found, review, graded(crack, grading)))
     return result
-
-
-def standing_cracks(store: Store, surface: SurfaceMap) -> list[Reviewed]:
-    """Those not rejected, graded again: a rejected neighbour no longer counts towards a crack's spacing."""
-    grading, cracks = grading_of(store), {each.crack.id: each for each in reviewed_cracks(store) if not each.rejected}
-    for segment in surface.segments:
-        members = [each.crack for each in cracks.values() if each.crack.segment == segment]
-        if members and (scale := surface.scale(segment)):
-            for crack, spacing_mm in zip(members, spacings_mm(members, scale[0], grading), strict=True):
-                spaced = replace(crack, spacing_mm=spacing_mm)
-                cracks[crack.id] = replace(
-                    cracks[crack.id], crack=replace(spaced, condition_state=condition_state(spaced, grading))
-                )
-    return list(cracks.values())

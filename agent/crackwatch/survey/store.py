@@ -1,35 +1,30 @@
 """The survey on disk. Each keyframe, with all that follows from it, is one transaction."""
 
-import io
 import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import filelock
 import numpy as np
 
 from crackwatch.arrays import Array, Image
-from crackwatch.capture.frame import Bookmark, Source, Telemetry
+from crackwatch.capture.frame import Bookmark, Source
 from crackwatch.errors import CrackwatchError
-from crackwatch.findings.census import Counted, CrackChanges
-from crackwatch.findings.crack import Crack
-from crackwatch.findings.defects import Defect, DefectChanges, Sighted
-from crackwatch.stitch.coverage import cell_counts
-from crackwatch.stitch.curvature import Strip
+from crackwatch.model.findings import Anchored, Changes, Crack, Defect
+from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Patch
 from crackwatch.stitch.features import Features
-from crackwatch.stitch.keyframe import Keyframe, Link, ScaleReading, Subject
 from crackwatch.stitch.surface_map import MapChanges, SurfaceMap
-from crackwatch.survey import database
+from crackwatch.survey import database, rows
 
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
-_NOT_FACTS = {"id", "segment", "surface_from_frame", "girth", "strip", "inspected"}  # these have columns
 _UNSAVED_KEYFRAMES = 256
 _NO_FEATURES = Features(np.empty((0, 2), np.float32), np.empty((0, 128), np.uint8), np.zeros((64, 64), np.uint8), 1.0)
 _OWN_NAMES = ("survey.json", "keyframes", "mosaic*.jpg", "cracks*.jpg")
@@ -43,11 +38,6 @@ class StoredSource:
     finished: bool
     problems: list[str]
     setup: dict[str, Any]  # the models and settings that it was surveyed with
-
-
-def _packed(**arrays: Any) -> bytes:
-    np.savez(buffer := io.BytesIO(), **arrays)
-    return buffer.getvalue()
 
 
 def _text(name: str) -> str:
@@ -90,7 +80,9 @@ class Store:
         self._db.execute("BEGIN")
 
     def sources(self) -> list[StoredSource]:
-        rows = self._db.execute("SELECT id, name, frame, timestamp, finished, problems, setup FROM sources ORDER BY id")
+        found = self._db.execute(
+            "SELECT id, name, frame, timestamp, finished, problems, setup FROM sources ORDER BY id"
+        )
         return [
             StoredSource(
                 source_id,
@@ -100,7 +92,7 @@ class Store:
                 json.loads(problems),
                 json.loads(setup),
             )
-            for source_id, name, frame, timestamp, finished, problems, setup in rows
+            for source_id, name, frame, timestamp, finished, problems, setup in found
         ]
 
     def enrol(self, source: Source, setup: dict[str, Any]) -> StoredSource:
@@ -145,24 +137,15 @@ class Store:
         flags = next((flag for factor, flag in _REDUCED.items() if factor * least_zoom <= 1), cv2.IMREAD_COLOR)
         return self._decoded(path, flags)
 
-    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features, *, lean: bool) -> None:
-        """`lean` saves a full disk the features, which are most of the row. Only the latest can then be matched."""
-        if lean:
+    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features, *, low_disk: bool) -> None:
+        """On a `low_disk` the features, which are most of the row, are left out. Only the latest can then be matched."""
+        if low_disk:
             self._unsaved_features[keyframe.id] = features
             self._unsaved_features.pop(keyframe.id - _UNSAVED_KEYFRAMES, None)
-        facts = {key: value for key, value in asdict(keyframe).items() if key not in _NOT_FACTS}
-        row = [
-            keyframe.id,
-            json.dumps(facts),
-            np.packbits(keyframe.inspected).tobytes(),
-            _packed(samples=samples),
-            None if lean else _packed(**vars(features)),
-        ]
-        self._db.execute("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?)", row)
-
-    def save_inspected(self, keyframes: Iterable[Keyframe]) -> None:
-        rows = ((np.packbits(each.inspected).tobytes(), each.id) for each in keyframes)
-        self._db.executemany("UPDATE keyframes SET inspected = ? WHERE id = ?", rows)
+        blobs = rows.packed(samples=samples), None if low_disk else rows.packed(**vars(features))
+        self._db.execute(
+            "INSERT INTO keyframes VALUES (?, ?, ?, ?)", [keyframe.id, rows.keyframe_facts(keyframe), *blobs]
+        )
 
     def samples(self, keyframe_id: int) -> Array:
         samples: Array = self._unpacked("samples", keyframe_id)["samples"]
@@ -174,117 +157,80 @@ class Store:
         return Features(arrays["points"], arrays["descriptors"], arrays["thumbnail"], float(arrays["pixel_px"]))
 
     def _unpacked(self, column: str, keyframe_id: int) -> Any:
-        (packed,) = self._db.execute(f"SELECT {column} FROM keyframes WHERE id = ?", [keyframe_id]).fetchone()
-        return packed and np.load(io.BytesIO(packed))
+        (blob,) = self._db.execute(f"SELECT {column} FROM keyframes WHERE id = ?", [keyframe_id]).fetchone()
+        return blob and rows.unpacked(blob)
 
     def save_map(self, surface: SurfaceMap, changes: MapChanges) -> None:
-        for each in (surface.keyframes[keyframe_id] for keyframe_id in changes.placed):
-            strip = astuple(each.strip) if each.strip else (None, None)
-            row = [each.id, each.segment, json.dumps(each.surface_from_frame.tolist()), each.girth, *strip]
-            self._db.execute("REPLACE INTO poses VALUES (?, ?, ?, ?, ?, ?)", row)
-        links = (
-            (
-                link.older,
-                link.newer,
-                json.dumps([link.older_points.tolist(), link.newer_points.tolist()]),
-                link.error_px,
-                link.log_gain,
-            )
-            for link in changes.links
-        )
-        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", links)
-        self._db.executemany("DELETE FROM keyframes WHERE id = ?", ([keyframe_id] for keyframe_id in changes.removed))
+        # Not REPLACE, which would take a patch's links with it.
+        upsert = """INSERT INTO patches VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET
+            (face, girth, surface_from_frame, role, strip_x, strip_half_width, inspected) = (?3, ?4, ?5, ?6, ?7, ?8, ?10)"""
+        touched = [*filter(None, map(surface.patches.get, changes.moved | changes.marked)), *changes.removed]
+        self._db.executemany(upsert, map(rows.patch_row, touched))
+        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", map(rows.link_row, changes.links))
+        self._db.executemany("INSERT INTO edges VALUES (?, ?, ?)", map(rows.edge_row, changes.edges))
+        false = ((link.older, link.newer) for link in changes.false_links)
+        self._db.executemany("DELETE FROM links WHERE older = ? AND newer = ?", false)
+        self._db.executemany("DELETE FROM patches WHERE id = ?", ([patch.id] for patch in changes.removed))
+        bare = {patch.keyframe.id for patch in changes.removed} - surface.keyframes.keys()
+        self._db.executemany("DELETE FROM keyframes WHERE id = ?", ([keyframe_id] for keyframe_id in bare))
 
     def keyframe_ids(self) -> list[int]:
-        return [row[0] for row in self._db.execute("SELECT keyframe FROM poses ORDER BY keyframe")]
+        return [row[0] for row in self._db.execute("SELECT DISTINCT keyframe FROM patches ORDER BY keyframe")]
 
-    def keyframe(self, keyframe_id: int) -> Keyframe | None:
-        return next(iter(self._keyframes("WHERE id = ?", keyframe_id)), None)
+    def patches_of(self, keyframe_id: int) -> list[Patch]:
+        return self._patches("WHERE keyframe = ?", keyframe_id)
 
-    def _keyframes(self, clause: str, *values: int) -> list[Keyframe]:
-        keyframes = []
-        rows_found = self._db.execute(
-            f"SELECT facts, inspected, poses.* FROM keyframes JOIN poses ON keyframe = id {clause}", values
-        )
-        for text, bits, keyframe_id, segment, pose, girth, strip_x, strip_half_width in rows_found:
-            facts = json.loads(text)
-            columns, rows = cell_counts(facts["size"])
-            facts |= {
-                "girth": girth,
-                "strip": strip_half_width and Strip(strip_x, strip_half_width),
-                "size": tuple(facts["size"]),
-                "subject": Subject(**facts["subject"]),
-                "telemetry": Telemetry(**facts["telemetry"]),
-                "scale": facts["scale"] and ScaleReading(**facts["scale"]),
-                "inspected": np.unpackbits(np.frombuffer(bits, np.uint8), count=rows * columns).reshape(rows, columns)
-                > 0,
-            }
-            keyframes.append(
-                Keyframe(keyframe_id, segment=segment, surface_from_frame=np.array(json.loads(pose)), **facts)
-            )
-        return keyframes
+    def _patches(self, clause: str = "", *values: int) -> list[Patch]:
+        query = f"SELECT facts, patches.* FROM patches JOIN keyframes ON keyframe = keyframes.id {clause} ORDER BY 2"
+        return [
+            rows.patch_from(row, rows.keyframe_from(row[1], facts)) for facts, *row in self._db.execute(query, values)
+        ]
 
     def surface_map(self) -> SurfaceMap:
-        links = []
-        for older, newer, points, error_px, log_gain in self._db.execute("SELECT * FROM links ORDER BY rowid"):
-            older_points, newer_points = np.array(json.loads(points))
-            links.append(Link(older, newer, older_points, newer_points, error_px, log_gain))
-        return SurfaceMap(self._keyframes("ORDER BY id"), links)
+        links = map(rows.link_from, self._db.execute("SELECT * FROM links ORDER BY rowid"))
+        edges = map(rows.edge_from, self._db.execute("SELECT * FROM edges ORDER BY rowid"))
+        return SurfaceMap(self._patches(), links, edges)
 
-    def save_cracks(self, changes: CrackChanges, next_id: int) -> None:
-        rows = (
-            (crack_id, json.dumps(each.crack.as_json()), json.dumps(each.anchors.round(1).tolist()))
-            for crack_id, each in changes.changed.items()
-        )
-        self._db.executemany("REPLACE INTO cracks VALUES (?, ?, ?)", rows)
-        gone = [*changes.retracted, *(crack_id for others in changes.merged.values() for crack_id in others)]
-        self._db.executemany("DELETE FROM cracks WHERE id = ?", ([crack_id] for crack_id in gone))
-        self._db.execute("UPDATE survey SET next_crack = ?", [next_id])
+    def save_findings(self, kind: Literal["crack", "defect"], changes: Changes[Any], next_id: int) -> None:
+        changed = ([kind, *rows.finding_row(each)] for each in changes.changed.values())
+        self._db.executemany("REPLACE INTO findings VALUES (?, ?, ?, ?)", changed)
+        self._db.executemany("DELETE FROM findings WHERE kind = ? AND id = ?", ([kind, key] for key in changes.gone))
+        self._db.execute(f"UPDATE survey SET next_{kind} = ?", [next_id])
 
-    def cracks(self) -> list[Counted]:
-        rows = self._db.execute("SELECT crack, anchors FROM cracks ORDER BY id")
-        return [Counted(Crack.from_json(json.loads(crack)), np.array(json.loads(anchors))) for crack, anchors in rows]
+    def _findings(self, kind: str, clause: str = "ORDER BY id", *values: int) -> sqlite3.Cursor:
+        return self._db.execute(f"SELECT record, anchors FROM findings WHERE kind = ? {clause}", [kind, *values])
+
+    def cracks(self) -> list[Anchored[Crack]]:
+        return [rows.crack_from(*row) for row in self._findings("crack")]
 
     def crack(self, crack_id: int) -> Crack | None:
-        row = self._db.execute("SELECT crack FROM cracks WHERE id = ?", [crack_id]).fetchone()
-        return Crack.from_json(json.loads(row[0])) if row else None
+        return next((rows.crack_from(*row).finding for row in self._findings("crack", "AND id = ?", crack_id)), None)
 
-    def save_defects(self, changes: DefectChanges, next_id: int) -> None:
-        rows = (
-            (key, json.dumps(vars(each.defect)), json.dumps(each.sightings)) for key, each in changes.changed.items()
-        )
-        self._db.executemany("REPLACE INTO defects VALUES (?, ?, ?)", rows)
-        self._db.executemany(
-            "DELETE FROM defects WHERE id = ?", ([key] for others in changes.merged.values() for key in others)
-        )
-        self._db.execute("UPDATE survey SET next_defect = ?", [next_id])
-
-    def defects(self) -> list[Sighted]:
-        rows = self._db.execute("SELECT defect, sightings FROM defects ORDER BY id")
-        return [
-            Sighted(Defect(**(fields := json.loads(defect)) | {"box": tuple(fields["box"])}), json.loads(seen))
-            for defect, seen in rows
-        ]
+    def defects(self) -> list[Anchored[Defect]]:
+        return [rows.defect_from(*row) for row in self._findings("defect")]
 
     def next_ids(self) -> tuple[int, int]:
         """Of cracks, and of defects."""
         crack_id, defect_id = self._db.execute("SELECT next_crack, next_defect FROM survey").fetchone()
         return crack_id, defect_id
 
-    def add_review(self, crack_id: int, review: str) -> None:
+    def add_edit(self, operation: str, kind: str, target: int, detail: str) -> None:
+        """Edits are a log beside the models' word: none is ever changed or deleted."""
         with self._db:
-            self._db.execute("INSERT INTO reviews (crack, review) VALUES (?, ?)", [crack_id, review])
+            query = "INSERT INTO edits (operation, kind, target, detail) VALUES (?, ?, ?, ?)"
+            self._db.execute(query, [operation, kind, target, detail])
 
-    def reviews(self) -> dict[int, str]:
-        """Each crack's latest. The earlier ones stay in the table."""
-        return dict(self._db.execute("SELECT crack, review FROM reviews ORDER BY id"))
+    def edits(self, operation: str, kind: str) -> list[tuple[int, str]]:
+        """Each one's target and detail, the oldest first."""
+        query = "SELECT target, detail FROM edits WHERE operation = ? AND kind = ? ORDER BY id"
+        return self._db.execute(query, [operation, kind]).fetchall()
 
     def versions(self) -> tuple[int, int]:
-        """Numbers that grow when the findings change, and when the reviews do."""
+        """Numbers that grow when the findings change, and when the edits do."""
         query = """SELECT (SELECT coalesce(max(id), 0) FROM events) + (SELECT coalesce(max(id), 0) FROM keyframes),
-            (SELECT count(*) FROM reviews)"""
-        findings, reviews = self._db.execute(query).fetchone()
-        return findings, reviews
+            (SELECT count(*) FROM edits)"""
+        findings, edits = self._db.execute(query).fetchone()
+        return findings, edits
 
     def log(self, topic: str, payload: str) -> None:
         self._db.execute("INSERT INTO events (topic, payload) VALUES (?, ?)", [topic, payload])

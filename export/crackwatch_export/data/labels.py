@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Image, Mask, Points
-from crackwatch.capture.frame import Telemetry
 from crackwatch.capture.photos import Photo
 from crackwatch.errors import CrackwatchError
 from crackwatch.model.geometry import Size
+from crackwatch.model.keyframe import Telemetry
 
 _LINE_PX = 3
 _OUTSIDE_SHARE = 0.02  # tools let a vertex stray a little beyond the picture

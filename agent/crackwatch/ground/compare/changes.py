@@ -10,9 +10,10 @@ from scipy.spatial import KDTree
 
 from crackwatch.arrays import Array, Points
 from crackwatch.errors import CrackwatchError
-from crackwatch.findings.crack import Crack
 from crackwatch.ground.compare.alignment import Carrier, ties
-from crackwatch.model.geometry import bounds, inside, project, resampled, rolled, wrapped
+from crackwatch.model.cells import marked
+from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import bounds, inside, resampled
 from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.store import Store
 
@@ -33,7 +34,8 @@ class Change:
 
 
 def _points(crack: Crack) -> Points:
-    return np.vstack([resampled(np.array(path), _STEP_PX) for path in crack.paths])
+    """On its own segment, without what lies round an edge."""
+    return np.vstack([resampled(np.array(path), _STEP_PX) for path in crack.on(crack.segment).paths])
 
 
 class _Ground:
@@ -42,32 +44,31 @@ class _Ground:
     def __init__(self, survey: ReviewedSurvey) -> None:
         self._map, self._trees = survey.map, {}
         self.cracks = {each.crack.id: each.crack for each in survey.standing}
-        for segment, keyframes in survey.map.segments.items():
+        for segment, face in survey.map.faces.items():
             lines = {crack.id: _points(crack) for crack in survey.cracks_in(segment)}
             owners = np.repeat([*lines, 0], [*map(len, lines.values()), 1])
             self._trees[segment] = (
-                KDTree(rolled(np.vstack([np.empty((0, 2)), *lines.values()]), keyframes[0].girth)),
+                KDTree(face.shape.in_space(np.vstack([np.empty((0, 2)), *lines.values()]))),
                 owners,
             )
 
     def pixel(self, crack: Crack) -> float:
-        return self._map.keyframes[crack.keyframe].units_per_px
+        patch = self._map.patch_at(crack.keyframe, crack.segment)
+        return patch.units_per_px if patch else 1.0
 
     def crack_at(self, segment: int, points: Points, reach: float) -> Array:
         """The id of the crack at each point, or 0."""
         tree, owners = self._trees[segment]
         return np.asarray(
-            owners[tree.query(rolled(points, self._map.segments[segment][0].girth), distance_upper_bound=reach)[1]]
+            owners[tree.query(self._map.faces[segment].shape.in_space(points), distance_upper_bound=reach)[1]]
         )
 
     def covers(self, segment: int, points: Points) -> Array:
         seen = np.zeros(len(points), bool)
-        for keyframe in self._map.near(segment, bounds(points)):
-            in_frame = project(
-                np.linalg.inv(keyframe.surface_from_frame),
-                keyframe.middle + wrapped(points - keyframe.middle, keyframe.girth),
-            )
-            seen |= inside(in_frame - _EDGE_PX, (keyframe.size[0] - 2 * _EDGE_PX, keyframe.size[1] - 2 * _EDGE_PX))
+        for patch in self._map.near(segment, bounds(points)):
+            in_frame, (width, height) = patch.in_frame(points), patch.keyframe.size
+            central = inside(in_frame - _EDGE_PX, (width - 2 * _EDGE_PX, height - 2 * _EDGE_PX))
+            seen |= central & marked(patch.usable, patch.keyframe.size, in_frame)
         return seen
 
 
@@ -86,7 +87,7 @@ def _changes(old: _Ground, new: _Ground, into_old: Carrier, into_new: Carrier) -
             yield Change("outside_old_survey", [], crack.id, about)
             continue
         segment, there, scale = carried
-        step, pixel = crack.length_px / len(points) * scale, max(new.pixel(crack) * scale, 1)
+        step, pixel = _STEP_PX * scale, max(new.pixel(crack) * scale, 1)
         beneath, looked = old.crack_at(segment, there, _SAME_PLACE_PX * pixel), old.covers(segment, there)
         earlier = [
             old.cracks[old_id]

@@ -69,7 +69,7 @@ def _crack(survey: ReviewedSurvey, each: Reviewed, keep: Keeper) -> dict[str, An
             ),
             ("Spacing", crack.spacing_mm and f"{crack.spacing_mm:.0f} mm"),
             ("Suggested state", crack.condition_state),
-            ("Segment", len(survey.map.segments) > 1 and str(crack.segment)),
+            ("Segment", len(survey.map.faces) > 1 and " and ".join(map(str, crack.segments))),
             ("Seen from", position and f"{position.latitude:.6f}, {position.longitude:.6f}"),
             ("Review", review.verdict or "not reviewed"),
             ("Note", review.note),
@@ -88,7 +88,7 @@ def _segment(survey: ReviewedSurvey, segment: dict[str, Any], keep: Keeper) -> d
             filter(
                 None,
                 [
-                    f"Segment {segment['id']}" if len(survey.map.segments) > 1 else "Crack map",
+                    f"Segment {segment['id']}" if len(survey.map.faces) > 1 else "Crack map",
                     _distinct([segment["element"], segment["face"]]),
                 ],
             )
@@ -109,6 +109,7 @@ def _segment(survey: ReviewedSurvey, segment: dict[str, Any], keep: Keeper) -> d
                 "Narrowest detectable width",
                 f"about {coverage['finest_width_mm']:.2f} mm" if mm_per_px else f"about {finest_px:.1f} px",
             ),
+            ("Shares an edge with", ", ".join(f"segment {other}" for other in segment["neighbours"])),
             ("Scale", f"{mm_per_px:.3g} mm a pixel, {_SCALES[segment['scale_from']]}" if mm_per_px else "unknown"),
             (
                 "Angles",
@@ -141,15 +142,12 @@ def _chart(survey: ReviewedSurvey) -> list[dict[str, Any]]:
 
 def _caveats(survey: ReviewedSurvey) -> list[str]:
     document, unreviewed = survey.document, sum(each.review.verdict is None for each in survey.standing)
-    cracked = Counter(
-        survey.map.segments[segment][0].subject for segment in {each.crack.segment for each in survey.standing}
-    )
     faults = Counter(
         alert["text"].split(". ")[0] for alert in survey.store.events("alerts") if alert["kind"] in _PICTURE_FAULTS
     )
     caveats = [
         unreviewed and f"{unreviewed} of the {len(survey.standing)} cracks listed have not been reviewed.",
-        any(count > 1 for count in cracked.values())
+        survey.map.may_count_twice(each.crack.segment for each in survey.standing)
         and "Some segments of one element are not joined, so a crack may be counted twice.",
         document["unjoined_photos"] and f"Photos that could not be joined: {', '.join(document['unjoined_photos'])}.",
         *(f"{source['name']} was not surveyed to its end." for source in document["sources"] if not source["finished"]),
@@ -208,7 +206,7 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
             (
                 "Suggested state",
                 f"For {survey.grading.concrete} concrete: 1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
-                "or 2 at a spacing up to {1:g} m and 3 under {0:g} m, where that is worse. ".format(
+                "map cracking is 2 at a spacing up to {1:g} m and 3 under {0:g} m, where that is worse. ".format(
                     *survey.grading.spacing_m
                 )
                 + "It is a suggestion for an engineer to confirm. State 4 is never assigned.",

@@ -10,19 +10,19 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array
-from crackwatch.findings.crack import Crack
-from crackwatch.model.geometry import bounds, touching
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import bounds
+from crackwatch.model.patch import Patch
 from crackwatch.survey.pictures import jpeg, paths_in_frame
 from crackwatch.survey.reviewed import ReviewedSurvey
 
 _MARGIN_PX = 3  # to each side, for the error of registration
 
 
-def _outlines(crack: Crack, keyframe: Keyframe, window: Array) -> Iterator[Array]:
+def _outlines(crack: Crack, patch: Patch, window: Array) -> Iterator[Array]:
     """In the pixels of `window`, a box of the frame. One for each branch, since a COCO polygon has no holes."""
-    thickness = round(crack.width_px / keyframe.units_per_px) + 2 * _MARGIN_PX
-    for line in paths_in_frame(crack, keyframe):
+    thickness = round(crack.width_px / patch.units_per_px) + 2 * _MARGIN_PX
+    for line in paths_in_frame(crack, patch):
         origin, end = (
             (bounds(line) + np.array([-1, -1, 1, 1]) * thickness).reshape(2, 2).clip(window[:2], window[2:]).astype(int)
         )
@@ -34,46 +34,38 @@ def _outlines(crack: Crack, keyframe: Keyframe, window: Array) -> Iterator[Array
                     yield outline + origin - window[:2] + 0.5
 
 
+def _annotations(survey: ReviewedSurvey, patch: Patch, window: Array) -> Iterator[dict[str, Any]]:
+    for each in survey.standing_near(patch):
+        if outlines := list(_outlines(each.crack, patch, window)):
+            left, top, right, bottom = bounds(np.vstack(outlines)).tolist()
+            yield {
+                "image_id": patch.keyframe.id + 1,
+                "category_id": 1,
+                "segmentation": [outline.ravel().tolist() for outline in outlines],
+                "area": sum(cv2.contourArea(outline.astype(np.float32)) for outline in outlines),
+                "bbox": [left, top, right - left, bottom - top],
+                "iscrowd": 0,
+                "attributes": {"crack": each.crack.id, "review": each.review.verdict or "unreviewed"},
+            }
+
+
 def write_labels(survey: ReviewedSurvey, path: Path) -> None:
     images, annotations = [], list[dict[str, Any]]()
-    boxes = np.reshape([bounds(np.vstack(each.crack.paths)) for each in survey.standing], (-1, 4))
     with zipfile.ZipFile(path, "w") as archive:
         for keyframe in survey.map.keyframes.values():
-            if not keyframe.inspected.any() or not (file := survey.store.picture_path(keyframe.id)).is_file():
+            patches, file = survey.map.patches_of(keyframe.id), survey.store.picture_path(keyframe.id)
+            if not any(patch.inspected.any() for patch in patches) or not file.is_file():
                 continue
             name, window = f"{survey.store.survey_id}-{file.name}", np.array([0, 0, *keyframe.size])
-            if (strip := keyframe.strip) and (picture := survey.store.picture(keyframe)) is not None:
+            if (strip := patches[0].strip) and (picture := survey.store.picture(keyframe)) is not None:
                 # On a pier's flanks the labels would be out of place.
                 window[::2] = np.clip(strip.centre_x + np.array([-1, 1]) * strip.half_width, 0, keyframe.size[0])
                 archive.writestr(f"images/default/{name}", jpeg(picture[:, window[0] : window[2]]))
             else:
                 archive.write(file, f"images/default/{name}")
-            images.append(
-                {
-                    "id": keyframe.id + 1,
-                    "file_name": name,
-                    "width": int(window[2] - window[0]),
-                    "height": keyframe.size[1],
-                }
-            )
-            for index in np.flatnonzero(touching(boxes, bounds(keyframe.outline), 0, keyframe.girth)):
-                each = survey.standing[index]
-                if each.crack.segment == keyframe.segment and (
-                    outlines := list(_outlines(each.crack, keyframe, window))
-                ):
-                    left, top, right, bottom = bounds(np.vstack(outlines)).tolist()
-                    annotations.append(
-                        {
-                            "id": len(annotations) + 1,
-                            "image_id": keyframe.id + 1,
-                            "category_id": 1,
-                            "segmentation": [outline.ravel().tolist() for outline in outlines],
-                            "area": sum(cv2.contourArea(outline.astype(np.float32)) for outline in outlines),
-                            "bbox": [left, top, right - left, bottom - top],
-                            "iscrowd": 0,
-                            "attributes": {"crack": each.crack.id, "review": each.review.verdict or "unreviewed"},
-                        }
-                    )
+            size = {"width": int(window[2] - window[0]), "height": keyframe.size[1]}
+            images.append({"id": keyframe.id + 1, "file_name": name, **size})
+            annotations += [each for patch in patches for each in _annotations(survey, patch, window)]
         document = {
             "info": {
                 "description": f"Model-labelled cracks of {survey.store.survey_id}, less those rejected in review"
@@ -81,6 +73,6 @@ def write_labels(survey: ReviewedSurvey, path: Path) -> None:
             "licenses": [],
             "categories": [{"id": 1, "name": "crack", "supercategory": ""}],
             "images": images,
-            "annotations": annotations,
+            "annotations": [{"id": number} | each for number, each in enumerate(annotations, 1)],
         }
         archive.writestr("annotations/instances_default.json", json.dumps(document), zipfile.ZIP_DEFLATED)

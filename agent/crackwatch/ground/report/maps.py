@@ -21,13 +21,13 @@ _GAP_BGR, _DEFECT_BGR = (66, 228, 240), (167, 121, 204)
 
 
 def _rendered(survey: ReviewedSurvey, segment: int, canvas: Canvas) -> Image:
-    keyframes = survey.map.segments[segment]
-    return render(keyframes, survey.map.links_of(keyframes), canvas, survey.store.picture, background=255)
+    patches = survey.map.members(segment)
+    return render(patches, survey.map.links_of(patches), canvas, survey.store.picture, background=255)
 
 
 def write_mosaics(survey: ReviewedSurvey, segment: int, folder: Path) -> None:
     """One file; or, past what picture viewers open, sheets named by their top left corner in the whole."""
-    whole = Canvas.round(survey.map.segments[segment], math.inf, math.inf)
+    whole = Canvas.round(survey.map.members(segment), math.inf, math.inf)
     height = min(
         whole.size[1], _SHEET_SIDE_PX if whole.size[0] * whole.size[1] <= _SHEET_PIXELS else int(_SHEET_PIXELS**0.5)
     )
@@ -61,8 +61,8 @@ def _with_scale_bar(image: Image, px_per_unit: float, mm_per_unit: float | None)
 
 def crack_maps(survey: ReviewedSurvey, segment: dict[str, Any]) -> Iterator[Image]:
     """A long girder is cut into lengths that suit a page."""
-    keyframes, cracks = survey.map.segments[segment["id"]], survey.cracks_in(segment["id"])
-    full = Canvas.round(keyframes, math.inf, math.inf)
+    patches, cracks = survey.map.members(segment["id"]), survey.cracks_in(segment["id"])
+    full = Canvas.round(patches, math.inf, math.inf)
     count = min(math.ceil(max(full.size) / min(full.size) / _MAP_ASPECT), _MAX_MAPS)
     zoom = min(_MAP_SHORT_SIDE_PX / min(full.size), _MAP_ASPECT * _MAP_SHORT_SIDE_PX * count / max(full.size), 1)
     width, height = (max(round(side * zoom), 1) for side in full.size)
@@ -87,5 +87,5 @@ def crack_maps(survey: ReviewedSurvey, segment: dict[str, Any]) -> Iterator[Imag
                 _DEFECT_BGR,
                 2,
             )
-        draw_cracks(image, cracks, place, segment["girth_px"])
+        draw_cracks(image, cracks, place, patches[0].face.shape)
         yield _with_scale_bar(image, zoom, segment["mm_per_px"])

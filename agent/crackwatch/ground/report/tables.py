@@ -8,8 +8,10 @@ import numpy as np
 from ezdxf import units, zoom
 from ezdxf.filemanagement import new as new_drawing
 
+from crackwatch.config import GradingSettings
 from crackwatch.files import write_json
-from crackwatch.findings.crack import Crack
+from crackwatch.findings.grading import width_class
+from crackwatch.model.findings import Crack
 from crackwatch.survey.document import file_suffix
 from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.reviews import Reviewed
@@ -37,9 +39,7 @@ _COLUMNS = (
 def _row(survey: ReviewedSurvey, each: Reviewed) -> dict[str, Any]:
     crack = each.crack
     known = (
-        vars(crack)
-        | vars(survey.map.segments[crack.segment][0].subject)
-        | (vars(crack.position) if crack.position else {})
+        vars(crack) | vars(survey.map.faces[crack.segment].subject) | (vars(crack.position) if crack.position else {})
     )
     known |= each.review.model_dump(include={"verdict", "gauge_mm", "note"})
     return {column: known.get(column) for column in _COLUMNS}
@@ -74,13 +74,15 @@ def write_geojson(survey: ReviewedSurvey, path: Path) -> None:
         write_json(path, {"type": "FeatureCollection", "features": features})
 
 
-def _layer(crack: Crack, narrow: float, wide: float) -> tuple[str, int]:
+def _layer(crack: Crack, grading: GradingSettings) -> tuple[str, int]:
     """Its name and AutoCAD colour."""
-    if crack.width_mm is None or (crack.width_is_upper_bound and crack.width_mm >= narrow):
-        return "CRACK_WIDTH_UNRESOLVED", 8
-    if crack.width_mm < narrow:
-        return f"CRACK_UNDER_{narrow:.2f}MM", 5
-    return (f"CRACK_{narrow:.2f}_TO_{wide:.2f}MM", 30) if crack.width_mm <= wide else (f"CRACK_OVER_{wide:.2f}MM", 1)
+    narrow, wide = grading.width_limits_mm
+    return {
+        None: ("CRACK_WIDTH_UNRESOLVED", 8),
+        1: (f"CRACK_UNDER_{narrow:.2f}MM", 5),
+        2: (f"CRACK_{narrow:.2f}_TO_{wide:.2f}MM", 30),
+        3: (f"CRACK_OVER_{wide:.2f}MM", 1),
+    }[width_class(crack, grading)]
 
 
 def write_dxf(survey: ReviewedSurvey, segment: dict[str, Any], folder: Path) -> None:
@@ -103,9 +105,7 @@ def write_dxf(survey: ReviewedSurvey, segment: dict[str, Any], folder: Path) -> 
 
     for crack in survey.cracks_in(segment["id"]):
         for path in crack.paths:
-            space.add_lwpolyline(
-                (path * scale).tolist(), dxfattribs=on(*_layer(crack, *survey.grading.width_limits_mm))
-            )
+            space.add_lwpolyline((path * scale).tolist(), dxfattribs=on(*_layer(crack, survey.grading)))
         write(str(crack.id), crack.paths[0][len(crack.paths[0]) // 2])
     for gap in segment["coverage"]["gaps"]:
         space.add_lwpolyline((gap * scale).tolist(), close=True, dxfattribs=on("NOT_SEEN", 2))

@@ -15,14 +15,14 @@ from pydantic import AwareDatetime, TypeAdapter
 
 from crackwatch.errors import CrackwatchError
 from crackwatch.ground.station.journal import Journal
-from crackwatch.ground.station.live_survey import LiveSurvey, ToldCrack
+from crackwatch.ground.station.live_survey import CrackChange, LiveSurvey
 from crackwatch.link.client import Broker, Connection, Listener
 from crackwatch.survey import payloads
 
 _log = logging.getLogger(__name__)
 _HEARD: dict[str, type[payloads.Record]] = {
     name: topic.payload for name, topic in payloads.TOPICS.items() if not topic.to_device
-} | {"cracks": ToldCrack}
+} | {"cracks": CrackChange}
 _MAX_MESSAGE_BYTES, _MAX_DEVICES, _KEPT_SURVEYS = 4_000_000, 500, 10
 _SILENT_S, _ASK_AGAIN_S = 4.0, 2.0
 _TIME = TypeAdapter(AwareDatetime)

@@ -38,7 +38,9 @@ class FolderSurvey(ShownSurvey):
             before, self._cracks = (
                 self._cracks,
                 {
-                    each.crack.id: {name: getattr(each.crack, name) for name in ShownCrack.model_fields}
+                    each.crack.id: {
+                        key: value for key, value in each.crack.as_json().items() if key in ShownCrack.model_fields
+                    }
                     | {
                         "thumbnail": 1 + versions[0],
                         "review": each.review.model_dump(),
@@ -56,11 +58,10 @@ class FolderSurvey(ShownSurvey):
                 self._map_version, self._map, self._mosaics = versions[0], store.surface_map(), {}
                 self._rest = {
                     "segments": [
-                        shown_segment(key, members, Canvas.round(members, _MOSAIC_PIXELS), versions[0])
-                        | {"camera": None}
-                        for key, members in self._map.segments.items()
+                        shown_segment(members, Canvas.round(members, _MOSAIC_PIXELS), versions[0]) | {"camera": None}
+                        for members in map(self._map.members, self._map.faces)
                     ],
-                    "defects": [vars(each.defect) for each in store.defects()],
+                    "defects": [vars(each.finding) for each in store.defects()],
                     "alerts": list(store.events("alerts")),
                 }
 
@@ -86,7 +87,7 @@ class FolderSurvey(ShownSurvey):
             }
 
     def mosaic(self, segment: int) -> bytes | None:
-        if segment not in self._mosaics and (members := self._map.segments.get(segment)):
+        if segment not in self._mosaics and (members := self._map.members(segment)):
             with Store.open(self.folder) as store:
                 self._mosaics[segment] = jpeg(
                     render(members, self._map.links_of(members), Canvas.round(members, _MOSAIC_PIXELS), store.picture)

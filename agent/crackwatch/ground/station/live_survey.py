@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -15,21 +16,23 @@ import PIL.Image
 
 from crackwatch.arrays import Homography, Image
 from crackwatch.ground.station.shown import ShownCrack, ShownSurvey, shown_segment
-from crackwatch.model.geometry import project
-from crackwatch.stitch.keyframe import Keyframe, Subject
+from crackwatch.model.cells import from_outlines
+from crackwatch.model.geometry import bounds, project
+from crackwatch.model.keyframe import Keyframe, Subject
+from crackwatch.model.patch import Face, Patch
 from crackwatch.stitch.mosaic import Canvas, render
-from crackwatch.stitch.registration import plausible
 from crackwatch.survey import payloads
 from crackwatch.survey.pictures import jpeg
 
 _MOSAIC_PIXELS = 3e6
 _MAX_PICTURE_PX = 1024
 _SHOWN_ALERTS = 200
+_MAX_FRAME_PIXELS, _MAX_ZOOM = 2e8, 50
 _MAX_SPAN_FRAMES = 20_000  # the map's area, in frames; no flight covers more
 _revisions = itertools.count(1)
 
 
-class ToldCrack(payloads.Change):
+class CrackChange(payloads.Change):
     crack: ShownCrack
 
 
@@ -41,6 +44,35 @@ def _picture(text: str) -> bytes:
     return content
 
 
+def _possible(pose: Homography, patch: Patch) -> bool:
+    """Whether a camera could stand there."""
+    posed = replace(patch, surface_from_frame=pose)
+    return bool(np.linalg.det(pose) > 0 and 1 / _MAX_ZOOM < posed.pixel < _MAX_ZOOM and np.abs(posed.box).max() < 1e7)
+
+
+def _patches(placement: payloads.Placement) -> list[Patch]:
+    if placement.size[0] * placement.size[1] > _MAX_FRAME_PIXELS:
+        raise ValueError("no camera has so many pixels")
+    keyframe, subject, patches = Keyframe(placement.id, 0, 0, placement.size), Subject(element=placement.element), []
+    for part in [placement] if placement.patches is None else placement.patches:
+        patch = Patch.whole(keyframe, Face(part.segment, subject), np.array(part.surface_from_frame))
+        if isinstance(part, payloads.PatchPlacement):
+            cells = from_outlines([np.array(ring) for ring in part.outlines], keyframe.size)
+            patch = replace(patch, shown=cells, inspected=cells)
+        if patch.shown.any():
+            if not _possible(patch.surface_from_frame, patch):
+                raise ValueError("no camera could stand there")
+            patches.append(patch)
+    return patches
+
+
+def _span_frames(patches: list[Patch]) -> float:
+    """The area that a footprint of them takes."""
+    side = min(min(patch.keyframe.size) * patch.units_per_px for patch in patches)
+    extent = np.ptp(bounds(np.vstack([patch.outline for patch in patches])).reshape(2, 2), axis=0)
+    return float((extent / side).clip(1).prod())
+
+
 class LiveSurvey(ShownSurvey):
     def __init__(self, device: str, survey: str) -> None:
         self.device, self.survey = device, survey
@@ -48,10 +80,10 @@ class LiveSurvey(ShownSurvey):
         self._summary: payloads.Summary | None = None
         self._applied: Counter[str] = Counter()  # the last `seq` of each topic, up to which nothing is missing
         self._early: defaultdict[str, dict[int, payloads.Numbered]] = defaultdict(dict)
-        self._cracks: dict[int, ToldCrack] = {}
+        self._cracks: dict[int, CrackChange] = {}
         self._defects: dict[int, payloads.DefectEvent] = {}
         self._alerts: list[payloads.AlertEvent] = []
-        self._keyframes: dict[int, Keyframe] = {}
+        self._patches: dict[int, list[Patch]] = {}  # by keyframe
         self._thumbnails: dict[int, tuple[int, bytes]] = {}
         self._previews: dict[int, bytes] = {}
         self._changed: dict[int, int] = {}  # each crack's revision, gone ones included
@@ -90,7 +122,7 @@ class LiveSurvey(ShownSurvey):
 
     def _apply(self, event: payloads.Numbered) -> None:
         """Events are applied again, in order, once those before them have come."""
-        if isinstance(event, ToldCrack):
+        if isinstance(event, CrackChange):
             event.apply(self._cracks, event.crack.id, event)
             self._changed |= dict.fromkeys([event.crack.id, *event.merged_ids], self._revision)
         elif isinstance(event, payloads.DefectEvent):
@@ -99,21 +131,9 @@ class LiveSurvey(ShownSurvey):
             self._alerts = sorted([*self._alerts, event], key=lambda alert: alert.seq)[-_SHOWN_ALERTS:]
 
     def _take_map(self, update: payloads.MapUpdate) -> None:
-        for each in update.keyframes:
-            pose = np.array(each.surface_from_frame)
-            if not plausible(pose, each.size) or np.abs(pose[:2, 2] / pose[2, 2]).max() > 1e7:
-                raise ValueError("no camera could stand there")
-            self._keyframes[each.id] = Keyframe(
-                each.id,
-                0,
-                0,
-                each.size,
-                subject=Subject(element=each.element),
-                segment=each.segment,
-                surface_from_frame=pose,
-            )
+        self._patches |= {each.id: _patches(each) for each in update.keyframes}
         for keyframe_id in update.removed:
-            self._keyframes.pop(keyframe_id, None)
+            self._patches.pop(keyframe_id, None)
         moved = {each.id for each in update.keyframes}
         self._changed |= {key: self._revision for key, told in self._cracks.items() if told.crack.keyframe in moved}
         self._map_revision = self._revision
@@ -151,13 +171,14 @@ class LiveSurvey(ShownSurvey):
 
     def _followed(self, event: payloads.Change, keyframe_id: int | None, segment: int) -> Homography:
         """How far the map has been adjusted since the event."""
-        keyframe = None if keyframe_id is None else self._keyframes.get(keyframe_id)
+        patches = () if keyframe_id is None else self._patches.get(keyframe_id, ())
+        patch = next((each for each in patches if each.face.id == segment), None)
         then = np.array(event.surface_from_keyframe or np.zeros((3, 3)))
-        if not keyframe or keyframe.segment != segment or not plausible(then, keyframe.size):
+        if not patch or not _possible(then, patch):
             return np.eye(3)
-        return np.asarray(keyframe.surface_from_frame @ np.linalg.inv(then))
+        return np.asarray(patch.surface_from_frame @ np.linalg.inv(then))
 
-    def _shown_crack(self, told: ToldCrack) -> dict[str, Any]:
+    def _shown_crack(self, told: CrackChange) -> dict[str, Any]:
         crack = told.crack
         now_from_then = self._followed(told, crack.keyframe, crack.segment)
         paths = [project(now_from_then, np.array(path)).round(1).tolist() for path in crack.paths]
@@ -171,16 +192,12 @@ class LiveSurvey(ShownSurvey):
         box = project(self._followed(told, defect.keyframe, defect.segment), np.reshape(defect.box, (2, 2)))
         return vars(defect) | {"box": box.ravel().tolist()}
 
-    def _by_segment(self) -> dict[int, list[Keyframe]]:
+    def _by_segment(self) -> dict[int, list[Patch]]:
         segments = defaultdict(list)
-        for _, keyframe in sorted(self._keyframes.items()):
-            segments[keyframe.segment].append(keyframe)
-        return {
-            segment: members
-            for segment, members in segments.items()
-            if np.ptp([each.middle for each in members], axis=0).clip(min(members[0].size)).prod()
-            < _MAX_SPAN_FRAMES * min(members[0].size) ** 2
-        }
+        for _, patches in sorted(self._patches.items()):
+            for patch in patches:
+                segments[patch.face.id].append(patch)
+        return {segment: members for segment, members in segments.items() if _span_frames(members) < _MAX_SPAN_FRAMES}
 
     def changes(self, since: int) -> dict[str, Any]:
         with self._lock:
@@ -199,8 +216,8 @@ class LiveSurvey(ShownSurvey):
             self._segments = (
                 version,
                 [
-                    shown_segment(key, members, Canvas.round(members, _MOSAIC_PIXELS), version)
-                    for key, members in segments.items()
+                    shown_segment(members, Canvas.round(members, _MOSAIC_PIXELS), version)
+                    for members in segments.values()
                 ],
             )
         return result | {"segments": self._segments[1]}
@@ -212,7 +229,7 @@ class LiveSurvey(ShownSurvey):
         with self._drawing:
             with self._lock:
                 version, members = self._map_revision, self._by_segment().get(segment, [])
-            if not (pictured := [keyframe for keyframe in members if keyframe.id in self._previews]):
+            if not (pictured := [patch for patch in members if patch.keyframe.id in self._previews]):
                 return None
             if self._mosaics.get(segment, [None])[0] != version:
                 self._mosaics[segment] = (

@@ -6,13 +6,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from crackwatch.config import Orientation
-from crackwatch.stitch.coverage import Footprint
-from crackwatch.stitch.keyframe import Keyframe
+from crackwatch.model.patch import Patch
+from crackwatch.stitch.footprint import Footprint
 from crackwatch.stitch.mosaic import Canvas
-from crackwatch.survey.payloads import Count, Record
+from crackwatch.survey.payloads import Count, Line, Record
 
-Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
-Line = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1)]
+
+class ShownPart(Record):
+    segment: Count
+    paths: Annotated[list[Line], Field(min_length=1)]
 
 
 class ShownCrack(Record):
@@ -31,18 +33,19 @@ class ShownCrack(Record):
     width_is_upper_bound: bool = False
     condition_state: int | None = None
     keyframe: Count | None = None
+    parts: list[ShownPart] = Field(default_factory=list)
 
 
-def shown_segment(segment: int, keyframes: list[Keyframe], canvas: Canvas, version: int) -> dict[str, Any]:
+def shown_segment(patches: list[Patch], canvas: Canvas, version: int) -> dict[str, Any]:
     (zoom, _, left), (_, _, top), _ = canvas.mosaic_from_surface.tolist()
     return {
-        "id": segment,
-        "element": keyframes[0].subject.element,
+        "id": patches[0].face.id,
+        "element": patches[0].face.subject.element,
         "version": version,
         "box": [-left / zoom, -top / zoom, (canvas.size[0] - left) / zoom, (canvas.size[1] - top) / zoom],
-        "camera": keyframes[-1].outline.round().tolist(),
-        "last_keyframe": keyframes[-1].id,
-        "gaps": [gap.round().tolist() for gap in Footprint(keyframes).gaps()],
+        "camera": patches[-1].outline.round().tolist(),
+        "last_keyframe": patches[-1].keyframe.id,
+        "gaps": [gap.round().tolist() for gap in Footprint.inspected(patches).gaps()],
     }
 
 

@@ -135,6 +135,12 @@ function showOverview() {
   byId("next").disabled = !obeys;
 }
 
+// A crack that runs round an edge has a part on each face.
+function onSegment(crack, id) {
+  if (!crack.parts?.length) return crack.segment === id ? [crack] : [];
+  return crack.parts.filter((part) => part.segment === id).map((part) => ({ ...crack, ...part }));
+}
+
 function showSurvey() {
   const { query, segments, cracks, defects, chosen } = shown;
   const names = new Map([...cracks, ...defects].map(({ segment }) => [segment, null]));
@@ -147,7 +153,7 @@ function showSurvey() {
   fillOptions(byId("segments"), options.length > 1 && query ? [["", "Follow the camera"], ...options] : options, query && shown.segment === null ? "" : id);
   const within = (each) => each.segment === id;
   const url = segment && `api/mosaic/${id}?${query}&v=${state.boot}-${segment.version}`;
-  map.show({ key: `${query} ${id}`, segment, url, chosen, cracks: cracks.filter(within), defects: defects.filter(within), flying: segment === newest });
+  map.show({ key: `${query} ${id}`, segment, url, chosen, cracks: cracks.flatMap((crack) => onSegment(crack, id)), defects: defects.filter(within), flying: segment === newest });
   list.show(cracks, chosen, (crack) => `api/thumbnail/${crack.id}?${query}&v=${crack.stamp}`);
   form.show(query === "" ? shown.byId.get(chosen) : null);
   const kinds = new Map();

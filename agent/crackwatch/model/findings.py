@@ -1,0 +1,121 @@
+"""Findings as users see them, in the Python API, survey.json and MQTT payloads."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, TypeVar
+
+from crackwatch.arrays import Array
+from crackwatch.config import Orientation
+
+
+@dataclass(frozen=True)
+class Position:
+    """Of the camera when it saw the crack."""
+
+    latitude: float
+    longitude: float
+    altitude_m: float | None
+
+
+@dataclass(frozen=True)
+class Part:
+    """What lies on one face of a crack that runs round an edge, in that segment's own units."""
+
+    segment: int
+    paths: list[list[list[float]]]
+
+
+@dataclass(frozen=True)
+class Crack:
+    """docs/survey.md describes each field."""
+
+    id: int
+    segment: int
+    paths: list[list[list[float]]]
+    orientation: Orientation
+    angle_deg: float
+    slope: Literal["rising", "falling"]
+    confidence: float
+    length_px: float
+    length_by_orientation_px: dict[Orientation, float]
+    width_px: float
+    max_width_px: float
+    width_uncertainty_px: float
+    width_is_upper_bound: bool
+    keyframe: int
+    length_mm: float | None = None
+    length_by_orientation_mm: dict[Orientation, float] | None = None
+    width_mm: float | None = None
+    max_width_mm: float | None = None
+    width_uncertainty_mm: float | None = None
+    spacing_mm: float | None = None
+    condition_state: int | None = None
+    seen_at: str | None = None
+    position: Position | None = None
+    parts: list[Part] = field(default_factory=list)
+
+    @property
+    def segments(self) -> list[int]:
+        return [part.segment for part in self.parts] or [self.segment]
+
+    def on(self, segment: int) -> "Crack":
+        """With only the paths that lie on one of its faces."""
+        paths = next((part.paths for part in self.parts if part.segment == segment), self.paths)
+        return replace(self, segment=segment, paths=paths, parts=[])
+
+    def title(self) -> str:
+        return f"#{self.id} {self.orientation} {self.angle_deg:.0f}°"
+
+    def length_text(self) -> str:
+        return f"{self.length_px:.0f} px" if self.length_mm is None else f"{self.length_mm:.0f} mm"
+
+    def width_text(self) -> str:
+        width = f"{self.width_px:.1f} px" if self.width_mm is None else f"{self.width_mm:.2f} mm"
+        return f"under {width}" if self.width_is_upper_bound else width
+
+    def size_text(self) -> str:
+        return f"{self.length_text()} long, {self.width_text()} wide"
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"position": self.position and vars(self.position), "parts": list(map(vars, self.parts))}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Crack":
+        return replace(
+            cls(**fields),
+            position=fields["position"] and Position(**fields["position"]),
+            parts=[Part(**part) for part in fields.get("parts", ())],
+        )
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A finding that is an area."""
+
+    id: int
+    segment: int
+    kind: str
+    confidence: float
+    box: tuple[float, float, float, float]  # left, top, right and bottom in the segment
+    keyframe: int
+
+
+Finding = TypeVar("Finding", Crack, Defect)
+
+
+@dataclass(frozen=True)
+class Anchored(Generic[Finding]):
+    """A finding, with points that tie it to the pictures and so move with the map."""
+
+    finding: Finding
+    anchors: Array  # rows begin with a patch's id, and x and y in its frame
+
+
+@dataclass(frozen=True)
+class Changes(Generic[Finding]):
+    changed: dict[int, Anchored[Finding]] = field(default_factory=dict)
+    merged: dict[int, list[int]] = field(default_factory=dict)  # kept id: the others
+    retracted: list[int] = field(default_factory=list)
+
+    @property
+    def gone(self) -> list[int]:
+        return [*self.retracted, *(other for others in self.merged.values() for other in others)]

@@ -1,0 +1,135 @@
+"""Recognises ground that the map already has under another number, or on another turn of a pier."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from crackwatch.arrays import Homography
+from crackwatch.model.geometry import centre, lengths, project, similarity
+from crackwatch.model.patch import Face, Link, Patch
+from crackwatch.model.shapes import Cylinder
+from crackwatch.stitch.registration import Described, Registration, register, resemblance, tells_apart
+from crackwatch.stitch.surface_map import SurfaceMap
+
+_SEARCHED_VIDEO, _SEARCHED_PHOTOS = 24, 200
+_MISSES, _RIVALS = 3, 4  # registrations that may fail, and that may be compared
+_SAME_PLACE = 0.1  # of the frame's long side
+_LEAST_STRIPS = 4  # round a pier
+
+
+def _pose_by(old: Patch, found: Registration) -> Homography:
+    return np.asarray(old.surface_from_frame @ found.older_from_newer)
+
+
+class Joiner:
+    """A chain is the patches that tracking led from one to the next. Only a join of two chains can be a look-alike's."""
+
+    def __init__(self, surface: SurfaceMap, described: Callable[[Patch], Described]) -> None:
+        self._map, self._described = surface, described
+        self._chain: dict[int, int] = {}  # by patch: its chain's first
+        self._look_alikes: set[frozenset[int]] = set()  # pairs of chains
+        self._searches = 0
+
+    def follow(self, link: Link) -> None:
+        self._chain[link.newer] = self._chain_of(link.older)
+
+    def _chain_of(self, patch_id: int) -> int:
+        return self._chain.get(patch_id, patch_id)
+
+    def is_look_alike(self, old: Described, new: Described, found: Registration) -> bool:
+        """Only within one video: between two sources, the concrete itself may have changed."""
+        one, other = old.patch, new.patch
+        comparable = one.keyframe.source == other.keyframe.source and not other.keyframe.photo
+        return comparable and self._chain_of(one.id) != self._chain_of(other.id) and tells_apart(old, new, found)
+
+    def separate(self, old: Patch, new: Patch) -> None:
+        """Undoes a join: the new patch's chain becomes a face of its own again."""
+        chain, face = self._chain_of(new.id), Face(self._map.next_face, new.face.subject)
+        members = [patch for patch in self._map.members(new.face.id) if self._chain_of(patch.id) == chain]
+        for link in self._map.links_of(members):
+            if self._chain_of(link.older) != self._chain_of(link.newer):
+                self._map.unlink(link)
+        for patch in members:
+            for other in self._map.overlapping(patch):  # they speak for their ground again
+                self._map.put(other)
+            self._map.put(replace(self._map.patches[patch.id], face=face))
+        self._look_alikes.add(frozenset({chain, self._chain_of(old.id)}))
+
+    def join_faces(self, new: Described) -> bool:
+        """Faces that a keyframe has shown side by side are never one."""
+        joined = False
+        for rivals in self._candidates(new).values():
+            (old, found), patch = rivals[0], self._map.patches[new.patch.id]
+            places = np.array([project(_pose_by(*each), patch.focus) for each in rivals])
+            scatter = lengths(old.face.shape.shortest(places - places[0])).max() / old.units_per_px
+            if scatter < _SAME_PLACE * max(new.size) and old.face.id not in self._map.seen_with(patch.face.id):
+                self._join(old, patch, found)
+                joined = True
+        return joined
+
+    def _candidates(self, new: Described) -> dict[int, list[tuple[Patch, Registration]]]:
+        """By face. Where several put the patch in different places, the face repeats itself."""
+        face, chain = new.patch.face, self._chain_of(new.patch.id)
+        apart = {face.id, *self._map.seen_with(face.id)}
+        others = [
+            other
+            for each in self._map.faces.values()
+            if each.id not in apart and each.subject == face.subject
+            for other in self._map.members(each.id)
+            if {chain, self._chain_of(other.id)} not in self._look_alikes
+        ]
+        candidates, misses = defaultdict[int, list[tuple[Patch, Registration]]](list), 0
+        for old in self._ranked(others, new):
+            if len(candidates.get(old.patch.face.id, ())) == (1 if new.patch.keyframe.photo else _RIVALS):
+                continue
+            if not (found := register(old, new)):
+                if (misses := misses + 1) == _MISSES:
+                    break
+            elif not self.is_look_alike(old, new, found):
+                candidates[old.patch.face.id].append((old.patch, found))
+        return candidates
+
+    def _join(self, other: Patch, patch: Patch, found: Registration) -> None:
+        transform = _pose_by(other, found) @ np.linalg.inv(patch.surface_from_frame)
+        kept, moved = other.face, patch.face
+        # A circled pier keeps its coordinates, or else the older face does.
+        if (not moved.shape.girth, moved.id) < (not kept.shape.girth, kept.id):
+            kept, moved, transform = moved, kept, np.linalg.inv(transform).astype(float)
+        self._map.move(moved.id, kept, transform)
+        self._map.link(found.link)
+
+    def close_round(self, new: Described) -> bool:
+        """Finds the moment when a camera circling a round pier is back where it was."""
+        patch = new.patch
+        if not patch.strip or patch.face.shape.girth:
+            return False
+        least_girth, height = _LEAST_STRIPS * 2 * patch.strip.half_width, new.size[1]
+        offsets = (
+            (other, np.abs(other.middle - patch.middle) / patch.units_per_px)
+            for other in self._map.members(patch.face.id)
+        )
+        others = [other for other, (across, down) in offsets if other.strip and across > least_girth and down < height]
+        for old in self._ranked(others, new)[:1]:
+            if found := register(old, new):
+                pose = _pose_by(old.patch, found)
+                x, y = project(patch.surface_from_frame, centre(new.size)) - project(pose, centre(new.size))
+                closed = replace(patch.face, shape=Cylinder(float(np.hypot(x, y))))
+                self._map.move(patch.face.id, closed, similarity(turn_rad=-np.arctan(y / x)))
+                self._map.link(found.link)
+                return True
+        return False
+
+    def _ranked(self, others: list[Patch], new: Described) -> list[Described]:
+        described = map(self._described, self._searched(others, new.patch))
+        return sorted(described, key=lambda old: -resemblance(old.features, new.features))
+
+    def _searched(self, others: list[Patch], patch: Patch) -> list[Patch]:
+        """A bounded share of the patches: the latest, and an even sample of the rest that shifts each time."""
+        limit = _SEARCHED_PHOTOS if patch.keyframe.photo or patch.keyframe.frame == 0 else _SEARCHED_VIDEO
+        others = sorted(others, key=lambda other: -other.id)
+        latest, rest = others[: limit // 4], others[limit // 4 :]
+        stride = len(rest) // (limit - limit // 4) + 1
+        self._searches += 1
+        return latest + rest[self._searches % stride :: stride]

@@ -1,0 +1,110 @@
+"""Holds each keyframe back until the camera has moved enough to give it a partner."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crackwatch.arrays import Grey, Homography
+from crackwatch.model.geometry import centre, corners, lengths, local_scale, project
+from crackwatch.stitch.anchoring import is_pass
+from crackwatch.stitch.view import Partner, Track, View
+
+_BASELINE, _STILL = 0.035, 0.007  # shares of the frame's long side
+_WAIT_LIVE_S, _WAIT_FILE_S = 0.25, 3.0
+_REMEMBERED = 64
+_APPROACH_WITHIN_S = 2.5  # to grow by the baseline; anything slower is the drift of a hover
+
+
+@dataclass(frozen=True)
+class _Glimpse:
+    index: int
+    position_s: float
+    track: Track
+    thumbnail: Grey
+
+
+def _motion(track: Track | None, view: View) -> Homography | None:
+    """The frame that has `track` from the view's, if the two were tracked without a break."""
+    if not track or not view.track or track.number != view.track.number:
+        return None
+    return np.asarray(np.linalg.inv(track.start_from_frame) @ view.track.start_from_frame)
+
+
+def _moved(track: Track | None, view: View) -> float:
+    if (motion := _motion(track, view)) is None:
+        return np.nan
+    outline = corners(view.frame.size)
+    return float(lengths(project(motion, outline) - outline).max()) / max(view.frame.size)
+
+
+def _closing_in(far_from_near: Homography, view: View) -> bool:
+    middle = centre(view.frame.size)
+    return is_pass(far_from_near, middle, max(view.frame.size)) is False and bool(
+        local_scale(far_from_near, middle) < 1
+    )
+
+
+class Pairing:
+    """A later frame is best: only that shows the strip that has just come into view.
+
+    In a hover there may be none at all. The keyframe then goes out as it is, and is replaced once the camera moves.
+    """
+
+    def __init__(self, *, live: bool) -> None:
+        self._wait_s = _WAIT_LIVE_S if live else _WAIT_FILE_S
+        self._recent: deque[_Glimpse] = deque(maxlen=_REMEMBERED)
+        self._waiting: deque[View] = deque()
+        self._given: View | None = None
+        self._still: View | None = None  # the last frame that showed the same as a keyframe without a partner
+
+    def offer(self, view: View) -> None:
+        self._waiting.append(view)
+
+    def step(self, latest: View, thumbnail: Grey) -> Iterator[View]:
+        assert latest.track
+        if not self._recent or not _moved(self._recent[-1].track, latest) < _STILL:
+            self._recent.append(_Glimpse(latest.frame.index, latest.frame.position_s, latest.track, thumbnail))
+        if self._given and self._still and not self._waiting:
+            if _moved(self._given.track, latest) < _STILL:
+                self._still = latest
+            elif self._partners(self._still):
+                self.offer(self._still)
+        while self._waiting and self._is_ready(self._waiting[0], latest):
+            yield self._paired(self._waiting.popleft())
+
+    def finish(self) -> Iterator[View]:
+        while self._waiting:
+            yield self._paired(self._waiting.popleft())
+
+    def _partners(self, view: View) -> list[_Glimpse]:
+        """The best first: the next one on, or else the last one back."""
+        later = (each for each in self._recent if each.index > view.frame.index)
+        earlier = (each for each in reversed(self._recent) if each.index < view.frame.index)
+        found = (
+            next((each for each in way if _moved(each.track, view) >= _BASELINE), None) for way in (later, earlier)
+        )
+        return list(filter(None, found))
+
+    def _is_ready(self, view: View, latest: View) -> bool:
+        waited = abs(latest.frame.position_s - view.frame.position_s) >= self._wait_s
+        return waited or not _moved(latest.track, view) < _BASELINE
+
+    def _paired(self, view: View) -> View:
+        given = self._given
+        tracked = _motion(given.track if given else None, view)
+        unpaired = given and not given.partner and _moved(given.track, view) < _BASELINE
+        view = replace(view, keyframe_from_frame=tracked, replaces_previous=bool(unpaired) and not view.last_look)
+        for glimpse in self._partners(view)[:1]:
+            motion = _motion(glimpse.track, view)
+            assert motion is not None
+            came_closer = tracked is None or unpaired or _closing_in(tracked, view)
+            goes_closer = 0 < glimpse.position_s - view.frame.position_s < _APPROACH_WITHIN_S and _closing_in(
+                np.linalg.inv(motion), view
+            )
+            view = replace(
+                view, partner=Partner(glimpse.thumbnail, motion), approaching=bool(came_closer and goes_closer)
+            )
+        self._given, self._still = view, None if view.partner else view
+        return view
