@@ -1,15 +1,19 @@
-"""The lens: its focal length, and its distortion where an OpenCV calibration file gives it."""
+"""The lens: its focal length, and its distortion from a calibration file or from the flight itself."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Grey, Image
+from crackwatch.arrays import Array, Image
 from crackwatch.capture.frame import Frame
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
-from crackwatch.model.geometry import Size, resizing
+from crackwatch.model.geometry import Size, grid, resizing, with_barrel
+
+_SIZES = 2  # a frame and its thumbnail
 
 
 def focal_from_35mm(focal_35mm: float, size: Size) -> float:
@@ -38,7 +42,6 @@ class _Calibration:
         if width.isString() or height.isString():
             raise CrackwatchError(f"{path}: image_width and image_height must be plain numbers")
         self._size = int(width.real()), int(height.real())
-        self._maps: dict[Size, tuple[Array, Array]] = {}
 
     def matrix(self, size: Size) -> Array:
         width, height = self._size if all(self._size) else size
@@ -46,13 +49,14 @@ class _Calibration:
             raise CrackwatchError(f"{self._path} is for {width}×{height} frames, but these are {size[0]}×{size[1]}")
         return np.asarray(resizing(size[0] / width) @ self._matrix)
 
-    def undistort(self, image: Image) -> Image:
-        size = image.shape[1], image.shape[0]
-        if size not in self._maps:
-            make_maps = cv2.fisheye.initUndistortRectifyMap if self._fisheye else cv2.initUndistortRectifyMap
-            maps = make_maps(self.matrix(size), self._distortion, np.eye(3), self.matrix(size), size, cv2.CV_16SC2)
-            self._maps = dict([*self._maps.items(), (size, maps)][-2:])  # a frame's, and its thumbnail's
-        return cv2.remap(image, *self._maps[size], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    def maps(self, size: Size) -> tuple[Array, Array]:
+        make_maps = cv2.fisheye.initUndistortRectifyMap if self._fisheye else cv2.initUndistortRectifyMap
+        return make_maps(self.matrix(size), self._distortion, np.eye(3), self.matrix(size), size, cv2.CV_16SC2)
+
+
+def _barrel_maps(barrel: float, size: Size) -> tuple[Array, Array]:
+    x, y = np.moveaxis(with_barrel(grid(size, *size), size, barrel).reshape(size[1], size[0], 2), -1, 0)
+    return cv2.convertMaps(x.astype(np.float32), y.astype(np.float32), cv2.CV_16SC2)
 
 
 def _first(storage: cv2.FileStorage, *keys: str) -> Array:
@@ -66,15 +70,24 @@ class Lens:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._calibration = _Calibration(settings.calibration) if settings.calibration else None
+        self._maps: Callable[[Size], tuple[Array, Array]] | None = None
+        self.known = self._calibration is not None  # its distortion
+        if self._calibration:
+            self._maps = lru_cache(_SIZES)(self._calibration.maps)
+
+    def learn(self, barrel: float) -> None:
+        """Takes the distortion that the flight itself has shown."""
+        self.known, self._maps = True, lru_cache(_SIZES)(partial(_barrel_maps, barrel)) if barrel else None
 
     def picture(self, frame: Frame) -> tuple[Image, bytes | None]:
         """The frame without distortion, and its original JPEG if that still shows the same pixels."""
-        if self._calibration:
-            return self._calibration.undistort(frame.colour()), None
-        return frame.colour(), frame.jpeg
+        return self.straightened(frame.colour()), None if self._maps else frame.jpeg
 
-    def straightened(self, thumbnail: Grey) -> Grey:
-        return self._calibration.undistort(thumbnail) if self._calibration else thumbnail
+    def straightened(self, picture: Array) -> Array:
+        if not self._maps:
+            return picture
+        maps = self._maps((picture.shape[1], len(picture)))
+        return cv2.remap(picture, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
     def focal_px(self, frame: Frame) -> float | None:
         if self._calibration:

@@ -54,7 +54,7 @@ class Surveyor:
         keyframe, previous = self._keyframe(prepared), self._previous
         self._stitcher.place(keyframe, prepared.view, prepared.partition, prepared.features, previous)
         samples = self._inspect(keyframe, prepared)
-        alerts = list(self._watch.step(keyframe, previous))
+        alerts = list(self._watch.step(keyframe, previous, tracked=prepared.view.keyframe_from_frame is not None))
         self._forget_glimpses(previous, in_view={patch.face.id for patch in self.map.patches_of(keyframe.id)})
         self.recorder.commit(keyframe, prepared, samples, alerts)
         self._previous = keyframe

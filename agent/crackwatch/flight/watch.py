@@ -85,10 +85,10 @@ class MapWatch:
         self._map = surface
         self._beside_gap = self._lost = False
 
-    def step(self, keyframe: Keyframe, previous: Keyframe | None) -> Iterator[Alert]:
+    def step(self, keyframe: Keyframe, previous: Keyframe | None, *, tracked: bool) -> Iterator[Alert]:
         patches = self._map.patches_of(keyframe.id)
         longest, face = max(len(self._map.members(patch.face.id)) for patch in patches), patches[0].face.id
-        if previous and previous.subject == keyframe.subject and longest == 1:
+        if previous and previous.subject == keyframe.subject and longest == 1 and not tracked:
             if keyframe.photo:
                 yield Alert("photo_not_joined", f"{keyframe.photo} overlaps no earlier photo.", {"segment": face})
             elif not self._lost:

@@ -98,3 +98,15 @@ def simplified(line: Points, tolerance: float) -> list[list[float]]:
     origin = line[0]  # float32 is too coarse far along a girder
     kept = cv2.approxPolyDP((line - origin).astype(np.float32), tolerance, False).reshape(-1, 2)
     return list((kept + origin).round(1).tolist())
+
+
+def without_barrel(points: Points, size: Size, barrel: float) -> Points:
+    """Where a lens without distortion would show these points. A wide one's `barrel` is negative."""
+    offsets = points - centre(size)
+    return np.asarray(centre(size) + offsets / (1 + barrel * (2 * lengths(offsets) / np.hypot(*size)) ** 2)[..., None])
+
+
+def with_barrel(points: Points, size: Size, barrel: float) -> Points:
+    offsets = points - centre(size)
+    root = np.sqrt(1 - 4 * barrel * (2 * lengths(offsets) / np.hypot(*size)) ** 2)
+    return np.asarray(centre(size) + offsets * (2 / (1 + root))[..., None])

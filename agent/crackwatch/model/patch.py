@@ -49,10 +49,14 @@ class Patch:
         return cls(keyframe.id, keyframe, face or Face(0), pose, everything, everything)
 
     @cached_property
+    def cell_count(self) -> int:
+        return int(np.count_nonzero(self.shown))
+
+    @cached_property
     def focus(self) -> Points:
         """Its middle in the frame."""
         size = self.keyframe.size
-        if np.count_nonzero(self.shown) > _MOSTLY * self.shown.size:
+        if self.cell_count > _MOSTLY * self.shown.size:
             return centre(size)
         points = cells.cell_centres(size)[self.shown]
         return np.asarray(points[lengths(points - points.mean(axis=0)).argmin()])

@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
-from crackwatch.arrays import Homography, Points
+from crackwatch.arrays import Array, Homography, Points
 from crackwatch.model.geometry import lengths, local_scale, project, similarity
+from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 
 _SAME_DISTANCE, _DISTANT = 1.25, 2.0  # ratios of pixel sizes
 _SAME_ROLL_RAD = np.radians(15)
 _LEAST_TRAVEL = 0.02  # of the frame's long side
 _ZOOM_IN_PASS = 0.5  # the most, as a logarithm, while the picture moves on by its long side
+
+
+def square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
+    """A first pose: the picture as a camera would see it that faced the plane."""
+    if normal is None:
+        return np.eye(3)
+    axis = np.cross(normal, (0, 0, 1))
+    rotation = cv2.Rodrigues(axis * np.arccos(normal[2].clip(-1, 1)) / (np.linalg.norm(axis) + 1e-12))[0]
+    return np.asarray(keyframe.frame_from_rays @ rotation @ np.linalg.inv(keyframe.frame_from_rays))
 
 
 def is_pass(before_from_after: Homography, point: Points, long_side_px: float) -> bool | None:

@@ -16,6 +16,7 @@ from crackwatch.stitch.surface_map import SurfaceMap
 _SCALE_TRUST: tuple[ScaleSource, ...] = ("setting", "marker", "distance")
 _SAMPLED = 25
 _BESIDE_CELLS = 2
+_LEAST_BASELINE = 0.03  # of the distance
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _other_units_per_unit(pairs: Sequence[tuple[Patch, Patch]], fold: Fold | Non
         return abs(fold.turn)
     places = np.array([list(map(_camera_place, pair)) for pair in pairs[:: len(pairs) // _SAMPLED + 1]])
     own, other = np.linalg.norm(np.diff(places, axis=0), axis=2).sum(axis=0)
-    return float(other / own) if own and other else None
+    return float(other / own) if own > _LEAST_BASELINE * np.abs(places[0, 0, 2]) else None
 
 
 def _relative_units(surface: SurfaceMap, first: int) -> dict[int, float]:

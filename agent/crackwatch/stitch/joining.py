@@ -78,7 +78,7 @@ class Joiner:
             for each in self._map.faces.values()
             if each.id not in apart and each.subject == face.subject
             for other in self._map.members(each.id)
-            if {chain, self._chain_of(other.id)} not in self._look_alikes
+            if other.usable.any() and {chain, self._chain_of(other.id)} not in self._look_alikes
         ]
         candidates, misses = defaultdict[int, list[tuple[Patch, Registration]]](list), 0
         for old in self._ranked(others, new):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crackwatch.arrays import Grey, Homography
-from crackwatch.model.geometry import centre, corners, lengths, local_scale, project
+from crackwatch.model.geometry import centre, corners, lengths, local_stretch, project
 from crackwatch.stitch.anchoring import is_pass
 from crackwatch.stitch.view import Partner, Track, View
 
@@ -39,10 +39,20 @@ def _moved(track: Track | None, view: View) -> float:
     return float(lengths(project(motion, outline) - outline).max()) / max(view.frame.size)
 
 
+def _parallax(track: Track | None, view: View) -> float:
+    """Where parts of the picture move differently, the tracker follows the fastest, and the rest need longer."""
+    disparity = abs(track.disparity_px - view.track.disparity_px) / max(view.frame.size) if track and view.track else 0
+    return (moved := _moved(track, view)) - min(disparity, moved / 2)
+
+
+def _apart_s(one: View, other: View) -> float:
+    return abs(one.frame.position_s - other.frame.position_s)
+
+
 def _closing_in(far_from_near: Homography, view: View) -> bool:
     middle = centre(view.frame.size)
     return is_pass(far_from_near, middle, max(view.frame.size)) is False and bool(
-        local_scale(far_from_near, middle) < 1
+        local_stretch(far_from_near, middle)[0] < 1 - _STILL
     )
 
 
@@ -58,6 +68,7 @@ class Pairing:
         self._waiting: deque[View] = deque()
         self._given: View | None = None
         self._still: View | None = None  # the last frame that showed the same as a keyframe without a partner
+        self._closest: View | None = None  # so far, during an approach
 
     def offer(self, view: View) -> None:
         self._waiting.append(view)
@@ -71,8 +82,18 @@ class Pairing:
                 self._still = latest
             elif self._partners(self._still):
                 self.offer(self._still)
+        if self._closest and not self._waiting:
+            self._follow_approach(self._closest, latest)
         while self._waiting and self._is_ready(self._waiting[0], latest):
             yield self._paired(self._waiting.popleft())
+
+    def _follow_approach(self, closest: View, latest: View) -> None:
+        """Its keyframes are not inspected, so the frame at its end must be one."""
+        motion = _motion(closest.track, latest)
+        if motion is not None and _closing_in(motion, latest):
+            self._closest = latest
+        elif not _moved(closest.track, latest) < _BASELINE or _apart_s(closest, latest) > _APPROACH_WITHIN_S / 2:
+            self.offer(replace(closest, last_look=True))
 
     def finish(self) -> Iterator[View]:
         while self._waiting:
@@ -83,28 +104,31 @@ class Pairing:
         later = (each for each in self._recent if each.index > view.frame.index)
         earlier = (each for each in reversed(self._recent) if each.index < view.frame.index)
         found = (
-            next((each for each in way if _moved(each.track, view) >= _BASELINE), None) for way in (later, earlier)
+            next((each for each in way if _parallax(each.track, view) >= _BASELINE), None) for way in (later, earlier)
         )
         return list(filter(None, found))
 
     def _is_ready(self, view: View, latest: View) -> bool:
-        waited = abs(latest.frame.position_s - view.frame.position_s) >= self._wait_s
-        return waited or not _moved(latest.track, view) < _BASELINE
+        waited = _apart_s(view, latest) >= self._wait_s
+        return waited or not _parallax(latest.track, view) < _BASELINE
 
     def _paired(self, view: View) -> View:
         given = self._given
         tracked = _motion(given.track if given else None, view)
-        unpaired = given and not given.partner and _moved(given.track, view) < _BASELINE
+        unpaired = given and not given.partners and _moved(given.track, view) < _BASELINE
         view = replace(view, keyframe_from_frame=tracked, replaces_previous=bool(unpaired) and not view.last_look)
-        for glimpse in self._partners(view)[:1]:
-            motion = _motion(glimpse.track, view)
-            assert motion is not None
+        if partners := self._partners(view):
+            motion = _motion(partners[0].track, view)
+            assert motion is not None and view.track
             came_closer = tracked is None or unpaired or _closing_in(tracked, view)
-            goes_closer = 0 < glimpse.position_s - view.frame.position_s < _APPROACH_WITHIN_S and _closing_in(
-                np.linalg.inv(motion), view
-            )
+            soon = 0 < partners[0].position_s - view.frame.position_s < _APPROACH_WITHIN_S
             view = replace(
-                view, partner=Partner(glimpse.thumbnail, motion), approaching=bool(came_closer and goes_closer)
+                view,
+                partners=tuple(Partner(each.thumbnail, each.track.flow - view.track.flow) for each in partners),
+                approaching=bool(
+                    came_closer and soon and _closing_in(np.linalg.inv(motion), view) and not view.last_look
+                ),
             )
-        self._given, self._still = view, None if view.partner else view
+        self._given, self._still = view, None if view.partners else view
+        self._closest = view if view.approaching else None
         return view

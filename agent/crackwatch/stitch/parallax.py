@@ -37,9 +37,9 @@ def _signed(grain: Grey) -> Array:
 
 
 class Parallax:
-    """Both pictures are thumbnails of one size. `guess` is the other from this; with it, the dense flow is used."""
+    """Both pictures are thumbnails of one size. With a `guess` of the flow at each pixel, the flow is used."""
 
-    def __init__(self, here: Grey, there: Grey, guess: Homography | None) -> None:
+    def __init__(self, here: Grey, there: Grey, guess: Array | None) -> None:
         height, width = len(here) // BLOCK_PX, here.shape[1] // BLOCK_PX
         self.size = width * BLOCK_PX, height * BLOCK_PX
         self._pictures = [np.ascontiguousarray(each[: self.size[1], : self.size[0]]) for each in (here, there)]
@@ -64,10 +64,9 @@ class Parallax:
         """Where each block went, and how well it matches there."""
         assert self._guess is not None
         here, there = (cv2.addWeighted(each, 3, cv2.blur(each, (41, 41)), -3, 128) for each in self._pictures)
-        expected = cv2.perspectiveTransform(self.points, self._guess) - self.points
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         search.setFinestScale(1)
-        flow = search.calc(here, there, cv2.resize(expected, self.size))
+        flow = search.calc(here, there, self._guess[: self.size[1], : self.size[0]].copy())
         x, y = (np.arange(side, dtype=np.float32) for side in self.size)
         moved = cv2.remap(
             self._there, flow[..., 0] + x, flow[..., 1] + y[:, None], cv2.INTER_LINEAR, borderValue=(128,)

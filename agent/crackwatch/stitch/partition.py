@@ -15,7 +15,7 @@ from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.model.cells import all_cells, cell_centres, grown, joined_to, larger_than
 from crackwatch.model.geometry import Size, centre, inside, project, resizing, similarity
 from crackwatch.stitch.parallax import BLOCK_PX, Parallax
-from crackwatch.stitch.planes import Layer, find_layers, meeting_line
+from crackwatch.stitch.planes import Layer, find_barrel, find_layers, meeting_line
 from crackwatch.stitch.view import Partner
 
 _OFF = 1  # the label of what belongs to no face; 0 is undecided, and faces follow
@@ -91,25 +91,29 @@ def _face_seeds(supports: Array, stillness: Array) -> Array:
     return seeds
 
 
-def _sky(colours: Image, faces: Sequence[Mask]) -> Mask:
-    """Blank, open to the frame's edge, and like no face. A wide crack is all of these too, but it is dark."""
+def _unlike(colours: Image, faces: Sequence[Mask], unseen: Mask) -> Mask:
+    """What has no motion to go by, is open to the frame's edge, and has the colour of no face.
+
+    That is the sky, and background that is about to leave the picture. A wide crack is blank too, but it is dark.
+    """
     blank = cv2.morphologyEx(colours[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= _BLANK
-    sky = blank.copy()
+    blue, green, red = colours.astype(np.int16).transpose(2, 0, 1)
+    tones = np.array([green, 2 * (blue - green), 2 * (red - green)])
+    unlike = blank | unseen
     for face in faces:
         # The sky beside an edge seems to move with it, so the face's colours are taken from its grain.
-        if len(grain := colours[face & ~grown(blank, 1)][::3]) < _LEAST_PIECE * blank.size:
-            grain = colours[face][::7]
-        low, usual, high = np.percentile(grain, (10, 50, 90), axis=0)
-        hue = colours[..., 0].astype(np.int16) - colours[..., 2] - (usual[0] - usual[2])
-        sky &= (cv2.inRange(colours, low - _OTHER_COLOUR, high + _OTHER_COLOUR) == 0) | (hue > 2 * _OTHER_COLOUR)
-        sky &= colours[..., 0] > 0.7 * usual[0]
-    rim = np.pad(np.zeros(np.subtract(sky.shape, 2), bool), 1, constant_values=True)
-    return larger_than(joined_to(sky, rim), _LEAST_PIECE * sky.size) if sky.any() else np.asarray(sky)
+        grain = face & ~grown(blank, 1)
+        sample = tones[:, grain if grain.mean() > 3 * _LEAST_PIECE else face][:, ::7]
+        low, usual, high = np.percentile(sample, (10, 50, 90), axis=1)[..., None, None]
+        other = (tones < low - _OTHER_COLOUR) | (tones > high + _OTHER_COLOUR)
+        unlike &= other[1] | other[2] | (other[0] & (green > usual[0]))
+        unlike &= unseen | (blue > 0.7 * (usual[0] + usual[1] / 2))
+    rim = np.pad(np.zeros(np.subtract(blank.shape, 2), bool), 1, constant_values=True)
+    return larger_than(joined_to(unlike, rim), _LEAST_PIECE * rim.size) if unlike.any() else np.asarray(unlike)
 
 
-def _foreign(parallax: Parallax, faces: Sequence[Layer], support: Array) -> tuple[Mask, Mask]:
+def _foreign(parallax: Parallax, faces: Sequence[Layer], support: Array, in_view: Mask) -> tuple[Mask, Mask]:
     """The blocks that show detail which no face explains, and those of them that move with the camera."""
-    in_view = np.all([parallax.stays_in_view(face) for face in faces], axis=0)
     textured = parallax.contrast > _TEXTURED
     unexplained = textured & (support < _AGREES)
     still = (parallax.stillness > np.maximum(support + _CLEARLY, _STILL)) & parallax.moves(faces[0])
@@ -173,10 +177,11 @@ def _seeds(
             seeds[owners == index], faces[_OFF + index] = _OFF + index, layer
     if faces and leave_out:
         best = supports[[label - _OFF - 1 for label in faces]].max(axis=0)
-        foreign, rig = _foreign(parallax, list(faces.values()), best)
-        sky = _sky(colours, [seeds == label for label in faces])
-        seeds[grown(sky, 3)] = 0
-        seeds[foreign | sky] = _OFF
+        in_view = np.all([parallax.stays_in_view(face) for face in faces.values()], axis=0)
+        foreign, rig = _foreign(parallax, list(faces.values()), best, in_view)
+        unlike = _unlike(colours, [seeds == label for label in faces], ~in_view & (best < _AGREES))
+        seeds[grown(unlike, 3)] = 0
+        seeds[foreign | unlike] = _OFF
     return seeds, faces, grown(rig, 1)
 
 
@@ -189,7 +194,7 @@ def _partition(
     labels = _flooded(colours, seeds)
     edges = list(_split_at_edges(labels, seeds, faces, parallax))
     cells = window.in_cells(np.where(rig, _OFF, labels))
-    regions = {label: larger_than(cells == label, _LEAST_PIECE * cells.size) for label in faces}
+    regions = {label: larger_than(cells == label, _LEAST_FACE / 3 * cells.size) for label in faces}
     order = sorted(
         (label for label in faces if regions[label].mean() > _LEAST_FACE), key=lambda label: -regions[label].sum()
     )
@@ -206,18 +211,28 @@ def _partition(
     )
 
 
-def by_flow(small: Image, partner: Partner, size: Size, focal_px: float | None, *, curved: bool) -> Partition | None:
-    """For a video frame's thumbnail. All that is near in a `curved` one is one face."""
-    window = _Window(grey := cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), size)
-    if min(grey[window.area].shape) < _LEAST_SIDE_PX or grey.shape != partner.thumbnail.shape:
-        return None
-    guess = window.from_frame @ partner.partner_from_frame @ np.linalg.inv(window.from_frame)
-    parallax = Parallax(grey[window.area], partner.thumbnail[window.area], guess)
-    matches, tried = parallax.matches()
-    least = max(round(_LEAST_FLOW_SHARE * tried), _LEAST_FEATURES)
-    layers = find_layers(
-        matches, parallax.size, focal_px and focal_px * window.from_frame[0, 0], _FLOW_TOLERANCE_PX, least
-    )
-    if curved and (near := [motion for layer in layers if not layer.distant for motion in layer.motions]):
-        layers = [Layer(near), *(layer for layer in layers if layer.distant)]
-    return _partition(parallax, layers, small, window, leave_out=True) if layers else None
+class FlowPair:
+    """A video frame's thumbnail and its partner."""
+
+    def __init__(self, small: Image, partner: Partner, size: Size) -> None:
+        self._small, self._window = small, _Window(grey := cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), size)
+        area = self._window.area
+        guess = cv2.resize(partner.flow, grey.shape[::-1])[area]
+        usable = min(grey[area].shape) >= _LEAST_SIDE_PX and grey.shape == partner.thumbnail.shape
+        self._parallax = Parallax(grey[area], partner.thumbnail[area], guess) if usable else None
+
+    def barrel(self) -> float | None:
+        if not self._parallax or self._small[self._window.area].shape != self._small.shape:
+            return None
+        return find_barrel(self._parallax.matches()[0], self._parallax.size, _FLOW_TOLERANCE_PX)
+
+    def partition(self, focal_px: float | None, *, curved: bool) -> Partition | None:
+        """All that is near in a `curved` view is one face."""
+        if not (parallax := self._parallax):
+            return None
+        (matches, tried), zoom = parallax.matches(), self._window.from_frame[0, 0]
+        least = max(round(_LEAST_FLOW_SHARE * tried), _LEAST_FEATURES)
+        layers = find_layers(matches, parallax.size, focal_px and focal_px * zoom, _FLOW_TOLERANCE_PX, least)
+        if curved and (near := [motion for layer in layers if not layer.distant for motion in layer.motions]):
+            layers = [Layer(near), *(layer for layer in layers if layer.distant)]
+        return _partition(parallax, layers, self._small, self._window, leave_out=True) if layers else None

@@ -35,7 +35,7 @@ class Described:
 class Registration:
     older_from_newer: Homography
     link: Link
-    matches: int
+    matches: int  # of features; none if only tracking ties the two
 
 
 def _unit(descriptors: Array) -> Array:
@@ -177,7 +177,7 @@ def tells_apart(older: Described, newer: Described, found: Registration) -> bool
     if abs(np.log(local_scale(found.older_from_newer, places.mean(axis=0)))) > _COMPARABLE:
         return False
     old, new, overlap = _overlaid(older, newer, found.older_from_newer, places)
-    if not (both := ~grown(overlap == 0, _BLOCK_PX // 2)).any():
+    if not (both := ~grown(overlap == 0, _BLOCK_PX)).any():
         return False
     first, second = (detail(each) for each in (old, new))
     first, second = (each / (np.abs(each[both]).mean() + 0.1) for each in (first, second))
@@ -190,14 +190,21 @@ def tells_apart(older: Described, newer: Described, found: Registration) -> bool
 
 
 def _registration(
-    older: Described, newer: Described, transform: Homography, places: Points, error_px: float, *, verify: bool
+    older: Described,
+    newer: Described,
+    transform: Homography,
+    places: Points,
+    error_px: float,
+    matches: int,
+    *,
+    verify: bool,
 ) -> Registration | None:
     old, new, overlap = _overlaid(older, newer, transform, places)
     if verify and _likeness(old, new, overlap) < _LEAST_LIKENESS:
         return None
     log_gain = float(np.log((cv2.mean(new, overlap)[0] + 1) / (cv2.mean(old, overlap)[0] + 1)))
     # Strips lie side by side in one plane, which points along a single line would not say.
-    matches, places = len(places), grid(newer.size, 4, 3) if newer.patch.strip else _spread(places)
+    places = grid(newer.size, 4, 3) if newer.patch.strip else _spread(places)
     return Registration(
         transform, Link(older.patch.id, newer.patch.id, project(transform, places), places, error_px, log_gain), matches
     )
@@ -224,7 +231,13 @@ def register(
     places = new.points[in_new][kept]
     scatter_px = float(np.sqrt(np.mean(lengths(project(transform, places) - old.points[in_old][kept]) ** 2)))
     return _registration(
-        older, newer, transform, places, max(scatter_px * (LINK_POINTS / len(places)) ** 0.5, 0.1), verify=verify
+        older,
+        newer,
+        transform,
+        places,
+        max(scatter_px * (LINK_POINTS / len(places)) ** 0.5, 0.1),
+        len(places),
+        verify=verify,
     )
 
 
@@ -235,4 +248,6 @@ def from_tracking(older: Described, newer: Described, older_from_newer: Homograp
     places = places[marked(older.patch.shown, older.size, project(older_from_newer, places))]
     if len(places) < LINK_POINTS or not plausible(older_from_newer, places):
         return None
-    return _registration(older, newer, older_from_newer, places, _TRACKED_ERROR_SHARE * max(newer.size), verify=False)
+    return _registration(
+        older, newer, older_from_newer, places, _TRACKED_ERROR_SHARE * max(newer.size), 0, verify=False
+    )

@@ -94,9 +94,14 @@ class KeyframeSelector:
         motion = self._tracker.step(thumbnail, frame.size, max(frame.index - last.frame.index, 1) if last else 1)
         if last and last.track and motion is not None:
             disparity_px = last.track.disparity_px + self._tracker.disparity_px
-            track = Track(last.track.number, last.track.start_from_frame @ motion, disparity_px)
+            track = Track(
+                last.track.number,
+                last.track.start_from_frame @ motion,
+                last.track.flow + self._tracker.flow,
+                disparity_px,
+            )
         else:
-            track = Track(frame.index, np.eye(3))
+            track = Track(frame.index, np.eye(3), np.zeros((1, 1, 2), np.float32))
         view = View(frame, clarity, track, strip=self._tracker.curvature.strip)
         if self._latest is None or self._keyframe is None:
             self._latest = view

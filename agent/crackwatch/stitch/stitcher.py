@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Homography
+from crackwatch.arrays import Homography
 from crackwatch.model.cells import marked
 from crackwatch.model.geometry import grid, project
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Edge, Face, Patch, Role
 from crackwatch.stitch.adjuster import Adjuster
-from crackwatch.stitch.anchoring import is_pass
+from crackwatch.stitch.anchoring import is_pass, square_on
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.joining import Joiner
+from crackwatch.stitch.pans import Pans
 from crackwatch.stitch.partition import Partition
 from crackwatch.stitch.registration import Described, Registration, from_tracking, register
 from crackwatch.stitch.surface_map import SurfaceMap
@@ -25,21 +25,14 @@ _TRACKED_REACH, _LOOP_REACH = 0.05, 0.15  # shares of the frame's long side
 _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _CACHED_KEYFRAMES = 256
-
-
-def _square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
-    """A first pose: the picture as a camera would see it that faced the plane."""
-    if normal is None:
-        return np.eye(3)
-    axis = np.cross(normal, (0, 0, 1))
-    rotation = cv2.Rodrigues(axis * np.arccos(normal[2].clip(-1, 1)) / (np.linalg.norm(axis) + 1e-12))[0]
-    return np.asarray(keyframe.frame_from_rays @ rotation @ np.linalg.inv(keyframe.frame_from_rays))
+_GRAZING = 4  # foreshortening
 
 
 class Stitcher:
     def __init__(self, surface: SurfaceMap, stored_features: Callable[[int], Features], *, live: bool) -> None:
         self._map, self._adjuster = surface, Adjuster(surface, live=live)
         self._features = lru_cache(_CACHED_KEYFRAMES)(stored_features)
+        self._pans = Pans(surface, lambda keyframe_id: self._features(keyframe_id).thumbnail)
         self._joiner = Joiner(surface, self._described)
 
     def place(
@@ -59,8 +52,9 @@ class Stitcher:
             self._map.add_edge(Edge(drafts[one].patch.id, drafts[other].patch.id, ends))
         for patch in earlier if view.replaces_previous else ():
             self._map.retire(patch)
+        turned = self._pans.follow(self._now(drafts[0]).patch, followed.get(drafts[0].patch.id))
         for draft in drafts:
-            reshaped = self._joiner.join_faces(self._now(draft)) | self._joiner.close_round(self._now(draft))
+            reshaped = turned | self._joiner.join_faces(self._now(draft)) | self._joiner.close_round(self._now(draft))
             reshaped |= not self._close_loops(self._now(draft))
             self._adjuster.follow(self._now(draft).patch, reshaped=reshaped)
 
@@ -70,7 +64,7 @@ class Stitcher:
     def _drafts(self, keyframe: Keyframe, view: View, partition: Partition) -> Iterator[Patch]:
         role: Role = "pass" if keyframe.photo else "transit"
         for index, region in enumerate(partition.regions):
-            pose, nothing = _square_on(keyframe, region.normal), np.zeros_like(region.cells)
+            pose, nothing = square_on(keyframe, region.normal), np.zeros_like(region.cells)
             yield Patch(self._map.next_patch + index, keyframe, Face(-1), pose, region.cells, nothing, role, view.strip)
 
     def _described(self, patch: Patch) -> Described:
@@ -99,7 +93,7 @@ class Stitcher:
         return chosen
 
     def _add(self, patch: Patch, followed: Registration | None) -> None:
-        if not followed:
+        if not followed or self._has_swept_off(patch, followed):
             self._map.put(replace(patch, face=Face(self._map.next_face, patch.keyframe.subject)))
             return
         older, motion = self._map.patches[followed.link.older], followed.older_from_newer
@@ -110,6 +104,15 @@ class Stitcher:
         self._map.put(replace(patch, face=older.face, surface_from_frame=older.surface_from_frame @ motion))
         self._map.link(followed.link)
         self._joiner.follow(followed.link)
+
+    def _has_swept_off(self, patch: Patch, followed: Registration) -> bool:
+        """A pan may go on past the horizon of the face where it began."""
+        pose = self._map.patches[followed.link.older].surface_from_frame @ followed.older_from_newer
+        before_horizon = pose[2] @ [*patch.focus, 1] > 0
+        return not before_horizon or (
+            replace(patch, surface_from_frame=pose).foreshortening > _GRAZING
+            and bool(self._pans.is_pan(patch, followed))
+        )
 
     def _close_loops(self, new: Described) -> bool:
         """Returns False if the ground that the map expects here turns out to be a look-alike."""

@@ -60,7 +60,9 @@ class SurfaceMap:
 
     def patches_of(self, keyframe_id: int) -> list[Patch]:
         """The largest first."""
-        return [self.patches[patch_id] for patch_id in self._of_keyframe.get(keyframe_id, ())]
+        return sorted(
+            map(self.patches.__getitem__, self._of_keyframe.get(keyframe_id, ())), key=lambda patch: -patch.cell_count
+        )
 
     def patch_at(self, keyframe_id: int, face: int) -> Patch | None:
         return next((patch for patch in self.patches_of(keyframe_id) if patch.face.id == face), None)
@@ -153,6 +155,8 @@ class SurfaceMap:
     def unlink(self, link: Link) -> None:
         self._links[link.older].remove(link)
         self._links[link.newer].remove(link)
+        if link in self._changes.links:
+            self._changes.links.remove(link)
         self._changes.false_links.append(link)
 
     def add_edge(self, edge: Edge) -> None:

@@ -4,12 +4,15 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Homography, Mask, Points
-from crackwatch.model.geometry import Size, corners, grid, lengths, project, resizing, similarity
+from crackwatch.model.geometry import Size, grid, lengths, project, resizing
 from crackwatch.stitch.curvature import CurvatureGauge
 
 _WINDOW = (15, 15)
 _LEAST_POINTS = 10
 _STRIDE_SHARE, _MAX_STRIDE = 0.05, 6  # of the long side, and frames: the most between two steps
+_ALIKE, _RELATED = 0.6, 0.9  # times their contrast; unrelated patches differ by about 1.4
+_BLANK, _BOLD = 2, 12  # of the texture, which is the detail times four
+_LOST_SHARE = 0.25
 _STRAY_SHARE, _STILL_PX = 0.2, 0.5
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 
@@ -34,62 +37,92 @@ def _nearest_surface_motion(before: Points, after: Points) -> Homography | None:
     return first[0]
 
 
-class Tracker:
-    def __init__(self) -> None:
-        self._previous: Grey | None = None
-        self._change = np.zeros((3, 3))  # for each frame
-        self.stride = 1  # how many frames may pass before the next step
-        self.curvature = CurvatureGauge()
-        self.on_surface: Mask | None = None  # which of the grid's points last moved with the surface
-        self.disparity_px = 0.0  # by how much others moved otherwise in that step
+class _Flow:
+    """Where the points of a grid go from one picture to the next. Each try looks for those that are still lost."""
 
-    def step(self, small: Grey, size: Size, frames: int = 1) -> Homography | None:
-        """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related."""
-        scale, self.on_surface = small.shape[1] / size[0], None
-        texture = cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
-        previous, self._previous, self.stride = self._previous, texture, 1
-        if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
-            return None
-        motion = self._follow(previous, texture, np.eye(3) + frames * self._change, scale)
-        if motion is None:  # too sudden for optical flow alone
-            shift, _ = cv2.phaseCorrelate(previous.astype(np.float32) - 128, texture.astype(np.float32) - 128)
-            motion = self._follow(previous, texture, similarity(shift=np.nan_to_num(shift)), scale)
-        if motion is None:
-            return None
-        self._change = (motion - np.eye(3)) / frames
-        outline = corners((texture.shape[1], texture.shape[0]))
-        speed = float(lengths(project(motion, outline) - outline).max()) / frames / max(texture.shape)
-        self.stride = max(int(_STRIDE_SHARE / max(speed, _STRIDE_SHARE / _MAX_STRIDE)), 1)
-        return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
-
-    def _follow(self, previous: Grey, current: Grey, guess: Homography, scale: float) -> Homography | None:
+    def __init__(self, previous: Grey, current: Grey) -> None:
+        self._previous, self._current = previous, current
         height, width = current.shape
-        columns, rows = (14, 7) if width > height else (9, 11)
-        before = grid((width, height), columns, rows).astype(np.float32)
-        expected = (before @ guess[:2, :2].T + guess[:2, 2]).astype(np.float32)
+        self.shape = (7, 14) if width > height else (11, 9)
+        self.before = grid((width, height), *self.shape[::-1]).astype(np.float32)
+        x, y = self.before.astype(int).T
+        self._contrast = cv2.blur(cv2.absdiff(previous, np.full_like(previous, 128)), _WINDOW)[y, x] + 1e-3
+        self.after, self._unlike = self.before.copy(), np.full(len(x), np.inf)
+
+    def found(self) -> Mask:
+        """Poor matches count only where there are too few good ones: they also let a wrong guess pass."""
+        good = self._unlike < _ALIKE
+        return good if good.sum() >= 2 * _LEAST_POINTS else self._unlike < _RELATED
+
+    def lost(self) -> Mask:
+        return np.asarray((self._unlike >= _ALIKE) & (self._contrast > _BLANK))
+
+    def search(self, guess: Array) -> None:
+        if not len(sought := np.flatnonzero(self._unlike >= _ALIKE)):
+            return
         after, found, error = cv2.calcOpticalFlowPyrLK(
-            previous,
-            current,
-            before,
-            expected,
+            self._previous,
+            self._current,
+            self.before[sought],
+            (self.before + guess)[sought].astype(np.float32),
             winSize=_WINDOW,
             maxLevel=2,
             criteria=_CRITERIA,
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )
-        contrast = cv2.blur(cv2.absdiff(previous, np.full_like(previous, 128)), _WINDOW)[
-            before[:, 1].astype(int), before[:, 0].astype(int)
-        ]
-        # Unrelated patches differ by about 1.4 times their contrast.
-        good = found.ravel() > 0  # for the others, OpenCV leaves `error` as whatever was in memory
-        good[good] = error.ravel()[good] < 0.9 * contrast[good]
-        flow = np.where(good[:, None], after - before, np.nan).reshape(rows, columns, 2)
-        self.curvature.step(before.reshape(rows, columns, 2) / scale, flow / scale, (width / scale, height / scale))
-        if strip := self.curvature.strip:
-            good &= strip.offsets(before / scale) <= 1.3
-        if (motion := _nearest_surface_motion(before[good], after[good])) is not None:
-            stray, speed = lengths(project(motion, before) - after), lengths(after - before)
-            self.on_surface = (good & (stray < 1 + _STRAY_SHARE * speed)).reshape(rows, columns)
-            moving = good & (speed > _STILL_PX)  # the rig does not
-            self.disparity_px = float(np.percentile(stray[moving], 80)) / scale if moving.any() else 0.0
+        better = found.ravel() > 0  # for the others, OpenCV leaves `error` as whatever was in memory
+        unlike = np.where(better, error.ravel(), np.inf) / self._contrast[sought]
+        better &= unlike < self._unlike[sought]
+        self.after[sought[better]], self._unlike[sought[better]] = after[better], unlike[better]
+
+    def sudden_shift(self) -> Points:
+        """Of the lost part of the picture, however far it went."""
+        lost = cv2.resize(self.lost().reshape(self.shape).astype(np.float32), self._current.shape[::-1])
+        before, after = (np.clip(each - np.float32(128), -_BOLD, _BOLD) for each in (self._previous, self._current))
+        return np.nan_to_num(cv2.phaseCorrelate(before * lost, after)[0])
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._previous: Grey | None = None
+        self._pace: Array = np.zeros(2)  # of each point, for each frame
+        self.stride = 1  # how many frames may pass before the next step
+        self.curvature = CurvatureGauge()
+        self.on_surface: Mask | None = None  # which of the grid's points last moved with the surface
+        self.flow: Array = np.zeros((1, 1, 2), np.float32)  # of those points in that step
+        self.disparity_px = 0.0  # by how much others moved otherwise in that step
+
+    def step(self, small: Grey, size: Size, frames: int = 1) -> Homography | None:
+        """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related."""
+        scale, texture = small.shape[1] / size[0], cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
+        previous, self._previous, self.stride, self.on_surface = self._previous, texture, 1, None
+        if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:
+            self._pace = np.zeros(2)
+            return None
+        flow = _Flow(previous, texture)
+        flow.search(frames * self._pace)
+        if flow.lost().mean() > _LOST_SHARE:
+            flow.search(flow.sudden_shift())
+        if (motion := self._surface_motion(flow, scale, size)) is None:
+            return None
+        self._pace = self.flow.reshape(-1, 2) / frames
+        speed = float(np.percentile(lengths(self._pace), 90)) / max(texture.shape)
+        self.stride = max(int(_STRIDE_SHARE / max(speed, _STRIDE_SHARE / _MAX_STRIDE)), 1)
+        return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
+
+    def _surface_motion(self, flow: _Flow, scale: float, size: Size) -> Homography | None:
+        before, after, found, shape = flow.before, flow.after, flow.found(), (*flow.shape, 2)
+        moves = after - before
+        self.curvature.step(
+            before.reshape(shape) / scale, np.where(found[:, None], moves / scale, np.nan).reshape(shape), size
+        )
+        followed = found & (strip.offsets(before / scale) <= 1.3) if (strip := self.curvature.strip) else found
+        if (motion := _nearest_surface_motion(before[followed], after[followed])) is None:
+            return None
+        # A lost point is taken to move as the nearest one that was found.
+        self.flow = moves[found][lengths(before[:, None] - before[found]).argmin(axis=1)].reshape(shape)
+        stray, speed = lengths(project(motion, before) - after), lengths(moves)
+        self.on_surface = (followed & (stray < 1 + _STRAY_SHARE * speed)).reshape(flow.shape)
+        moving = followed & (speed > _STILL_PX)  # the rig does not
+        self.disparity_px = float(np.percentile(stray[moving], 80)) / scale if moving.any() else 0.0
         return motion

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crackwatch.arrays import Grey, Homography
+from crackwatch.arrays import Array, Grey, Homography
 from crackwatch.capture.frame import Frame
 from crackwatch.model.shapes import Strip
 from crackwatch.stitch.sharpness import Clarity
@@ -14,6 +14,7 @@ class Track:
 
     number: int
     start_from_frame: Homography
+    flow: Array  # (rows, columns, 2): all that has passed each point of a coarse grid, in thumbnail pixels
     disparity_px: float = 0.0  # summed: by how much other parts of the picture moved otherwise
 
 
@@ -22,7 +23,7 @@ class Partner:
     """A frame from a little farther on, whose parallax tells a keyframe's faces apart."""
 
     thumbnail: Grey
-    partner_from_frame: Homography
+    flow: Array  # roughly where each point of that grid goes
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class View:
     track: Track | None = None  # a photo has none
     keyframe_from_frame: Homography | None = None  # tracked from the previous keyframe
     strip: Strip | None = None  # on a round pier
-    partner: Partner | None = None
+    partners: tuple[Partner, ...] = ()  # the best first
     last_look: bool = False  # what this view shows may not be seen again
     approaching: bool = False  # a closer view of the same is on its way
     replaces_previous: bool = False  # the previous keyframe had no parallax, and this one shows the same

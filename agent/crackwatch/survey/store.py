@@ -163,13 +163,14 @@ class Store:
     def save_map(self, surface: SurfaceMap, changes: MapChanges) -> None:
         # Not REPLACE, which would take a patch's links with it.
         upsert = """INSERT INTO patches VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET
-            (face, girth, surface_from_frame, role, strip_x, strip_half_width, inspected) = (?3, ?4, ?5, ?6, ?7, ?8, ?10)"""
+            (face, girth, surface_from_frame, role, strip_x, strip_half_width, shown, inspected)
+            = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"""
         touched = [*filter(None, map(surface.patches.get, changes.moved | changes.marked)), *changes.removed]
         self._db.executemany(upsert, map(rows.patch_row, touched))
-        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", map(rows.link_row, changes.links))
         self._db.executemany("INSERT INTO edges VALUES (?, ?, ?)", map(rows.edge_row, changes.edges))
         false = ((link.older, link.newer) for link in changes.false_links)
         self._db.executemany("DELETE FROM links WHERE older = ? AND newer = ?", false)
+        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", map(rows.link_row, changes.links))
         self._db.executemany("DELETE FROM patches WHERE id = ?", ([patch.id] for patch in changes.removed))
         bare = {patch.keyframe.id for patch in changes.removed} - surface.keyframes.keys()
         self._db.executemany("DELETE FROM keyframes WHERE id = ?", ([keyframe_id] for keyframe_id in bare))
@@ -178,7 +179,8 @@ class Store:
         return [row[0] for row in self._db.execute("SELECT DISTINCT keyframe FROM patches ORDER BY keyframe")]
 
     def patches_of(self, keyframe_id: int) -> list[Patch]:
-        return self._patches("WHERE keyframe = ?", keyframe_id)
+        """The largest first."""
+        return sorted(self._patches("WHERE keyframe = ?", keyframe_id), key=lambda patch: -patch.cell_count)
 
     def _patches(self, clause: str = "", *values: int) -> list[Patch]:
         query = f"SELECT facts, patches.* FROM patches JOIN keyframes ON keyframe = keyframes.id {clause} ORDER BY 2"
