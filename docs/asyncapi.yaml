@@ -312,9 +312,13 @@ components:
           - {$ref: '#/components/schemas/Position'}
           - {type: 'null'}
           default: null
+        parts:
+          items: {$ref: '#/components/schemas/Part'}
+          title: Parts
+          type: array
       required: [id, segment, paths, orientation, angle_deg, slope, confidence, length_px, length_by_orientation_px, width_px,
         max_width_px, width_uncertainty_px, width_is_upper_bound, keyframe, length_mm, length_by_orientation_mm, width_mm,
-        max_width_mm, width_uncertainty_mm, spacing_mm, condition_state, seen_at, position]
+        max_width_mm, width_uncertainty_mm, spacing_mm, condition_state, seen_at, position, parts]
       title: Crack
       type: object
     CrackEvent:
@@ -369,6 +373,7 @@ components:
       title: CrackEvent
       type: object
     Defect:
+      description: A finding that is an area.
       properties:
         id: {title: Id, type: integer}
         segment: {title: Segment, type: integer}
@@ -482,6 +487,68 @@ components:
       required: [format, time, survey, keyframes, removed]
       title: MapUpdate
       type: object
+    Part:
+      description: What lies on one face of a crack that runs round an edge, in that segment's own units.
+      properties:
+        segment: {title: Segment, type: integer}
+        paths:
+          items:
+            items:
+              items: {type: number}
+              type: array
+            type: array
+          title: Paths
+          type: array
+      required: [segment, paths]
+      title: Part
+      type: object
+    PatchPlacement:
+      properties:
+        segment: {exclusiveMaximum: 2147483648, minimum: 0, title: Segment, type: integer}
+        surface_from_frame:
+          maxItems: 3
+          minItems: 3
+          prefixItems:
+          - maxItems: 3
+            minItems: 3
+            prefixItems:
+            - {type: number}
+            - {type: number}
+            - {type: number}
+            type: array
+          - maxItems: 3
+            minItems: 3
+            prefixItems:
+            - {type: number}
+            - {type: number}
+            - {type: number}
+            type: array
+          - maxItems: 3
+            minItems: 3
+            prefixItems:
+            - {type: number}
+            - {type: number}
+            - {type: number}
+            type: array
+          title: Surface From Frame
+          type: array
+        outlines:
+          description: Of what the frame shows of that segment, and of the holes in it
+          items:
+            items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              type: array
+            minItems: 1
+            type: array
+          title: Outlines
+          type: array
+      required: [segment, surface_from_frame, outlines]
+      title: PatchPlacement
+      type: object
     Placement:
       properties:
         id: {exclusiveMaximum: 2147483648, minimum: 0, title: Id, type: integer}
@@ -526,7 +593,15 @@ components:
             type: array
           title: Surface From Frame
           type: array
-      required: [id, segment, element, size, surface_from_frame]
+        patches:
+          anyOf:
+          - items: {$ref: '#/components/schemas/PatchPlacement'}
+            type: array
+          - {type: 'null'}
+          default: null
+          description: The parts of the frame to draw; null if that is all of it, on `segment`
+          title: Patches
+      required: [id, segment, element, size, surface_from_frame, patches]
       title: Placement
       type: object
     Position:

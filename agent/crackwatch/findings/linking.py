@@ -1,6 +1,6 @@
 """Connects traced pieces, from any tiles and keyframes, into whole cracks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -115,16 +115,22 @@ def _without_loose_fragments(pairs: Array, points: Array, firsts: Array, min_con
     return np.asarray(pairs[solid[pairs].all(axis=1)])
 
 
-def connect(points: Array, settings: CrackSettings, face: Face) -> Iterator[Centrelines]:
+def _keys(points: Array) -> Array:
+    return np.asarray(points["patch"].astype(np.int64) << 32 | points["index"])
+
+
+def connect(points: Array, settings: CrackSettings, face: Face, tied: Sequence[Array] = ()) -> Iterator[Centrelines]:
+    """`tied` are pairs of the points that are connected whatever lies between them."""
     if not len(points):
         return
-    points = points[np.lexsort((points["index"], points["patch"]))]
+    points = points[np.argsort(_keys(points))]
     follows = (np.diff(points["patch"]) == 0) & (np.diff(points["index"]) == 1) & (np.diff(points["seen"]["path"]) == 0)
     starts = np.concatenate([[True], ~follows])
     firsts = np.flatnonzero(starts)
     lasts = np.append(firsts[1:], len(points)) - 1
     along = np.flatnonzero(follows)[:, None] + (0, 1)
-    edges = np.vstack([along, _bridges(points, firsts, lasts, np.cumsum(starts), settings, face.shape)])
+    ties = [np.searchsorted(_keys(points), _keys(pair)) for pair in tied]
+    edges = np.vstack([along, *ties, _bridges(points, firsts, lasts, np.cumsum(starts), settings, face.shape)])
     for paths in trees(face.shape.in_space(points["xy"]), edges):
         for path in paths:
             points["xy"][path] = face.shape.unbroken(points["xy"][path])

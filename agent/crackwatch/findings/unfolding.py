@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -15,7 +15,13 @@ from crackwatch.model.patch import Face
 from crackwatch.stitch.edges import Fold
 
 Folds = Mapping[int, Mapping[int, Fold]]  # by face, then by its neighbour
-_Meetings = dict[Centrelines, dict[Centrelines, Homography]]  # what each meets, and its own face from the other's
+
+
+@dataclass(frozen=True)
+class _Meeting:
+    other: Centrelines
+    own_from_other: Homography
+    tips: Array  # the two PLACED points
 
 
 def _carried(points: Array, transform: Homography) -> Array:
@@ -25,32 +31,37 @@ def _carried(points: Array, transform: Homography) -> Array:
     return carried
 
 
-def _meetings(pieces: Sequence[Centrelines], folds: Folds, settings: CrackSettings) -> _Meetings:
-    """Where a tip, carried over an edge, comes near a line on the other side."""
+def _tips(piece: Centrelines) -> Array:
+    return np.asarray(piece.points[np.unique([piece.paths[0][0], *(path[-1] for path in piece.paths)])])
+
+
+def _meetings(
+    pieces: Sequence[Centrelines], folds: Folds, settings: CrackSettings
+) -> dict[Centrelines, list[_Meeting]]:
+    """Where a tip, carried over an edge, comes near a tip on the other side. A crack may turn there."""
     by_face = defaultdict(list)
     for piece in pieces:
         by_face[piece.face].append(piece)
-    meetings: _Meetings = defaultdict(dict)
+    meetings = defaultdict(list)
     for face, targets in by_face.items():
-        sources = [piece for other in folds[face] for piece in by_face.get(other, ())]
-        if not sources:
+        if not (sources := [piece for other in folds[face] for piece in by_face.get(other, ())]):
             continue
-        tree = scipy.spatial.KDTree(np.vstack([target.points["xy"] for target in targets]))
-        owners = np.repeat(np.arange(len(targets)), [len(target.points) for target in targets])
-        for piece in sources:
-            for tip in piece.points[np.unique([path[[0, -1]] for path in piece.paths])]:
-                over = folds[piece.face][face].other_from_one(tip["xy"])
-                distance, nearest = tree.query(project(over, tip["xy"]))
-                if distance < (settings.max_gap_px + tip["slack"]) * tip["scale"] * local_scale(over, np.zeros(2)):
-                    target = targets[owners[nearest]]
-                    meetings[target][piece], meetings[piece][target] = over, np.linalg.inv(over)
+        owners, ends = zip(*((target, end) for target in targets for end in _tips(target)), strict=True)
+        tree = scipy.spatial.KDTree([end["xy"] for end in ends])
+        for piece, tip in [(each, tip) for each in sources for tip in _tips(each)]:
+            over = folds[piece.face][face].other_from_one(tip["xy"])
+            distance, nearest = tree.query(project(over, tip["xy"]))
+            end, zoom = ends[nearest], local_scale(over, np.zeros(2))
+            if distance < (settings.max_gap_px + tip["slack"] + end["slack"]) * max(tip["scale"] * zoom, end["scale"]):
+                meetings[owners[nearest]].append(_Meeting(piece, over, np.array([tip, end])))
+                meetings[piece].append(_Meeting(owners[nearest], np.linalg.inv(over), np.array([end, tip])))
     return meetings
 
 
 def across_edges(
     pieces: Sequence[Centrelines], faces: Mapping[int, Face], folds: Folds, settings: CrackSettings
 ) -> Iterator[Centrelines]:
-    """Takes those of single faces. What meets over an edge is connected by the same rules as on one face."""
+    """Takes those of single faces."""
     meetings, done = _meetings(pieces, folds, settings), set[Centrelines]()
     for first in (piece for piece in pieces if piece not in done):
         if first not in meetings:
@@ -58,11 +69,12 @@ def across_edges(
             continue
         group, flat_from = [first], {first.face: np.eye(3)}
         for piece in group:
-            for other, over in meetings[piece].items():
-                flat_from.setdefault(other.face, flat_from[piece.face] @ over)
-                group += [other] * (other not in group)
+            for meeting in meetings[piece]:
+                flat_from.setdefault(meeting.other.face, flat_from[piece.face] @ meeting.own_from_other)
+                group += [meeting.other] * (meeting.other not in group)
         done.update(group)
         flat = np.concatenate([_carried(piece.points, flat_from[piece.face]) for piece in group])
-        for whole in connect(flat, settings, faces[first.face]):
+        tips = [meeting.tips for piece in group for meeting in meetings[piece]]
+        for whole in connect(flat, settings, faces[first.face], tips):
             home = int(np.bincount(whole.points["face"]).argmax())
             yield replace(whole, face=home, points=_carried(whole.points, np.linalg.inv(flat_from[home])))

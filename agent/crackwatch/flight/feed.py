@@ -43,7 +43,7 @@ class Feed:
         self._prepare, self._stop, self._with_telemetry = Preparer(lens), stop, with_telemetry
         self._preparer = ThreadPoolExecutor(1, "prepare")
         # A full queue holds the reader back: a file waits, a live source drops frames.
-        self._queue: queue.Queue[Future[PreparedView] | Alert | Subject] = queue.Queue(
+        self._queue: queue.Queue[Future[PreparedView | None] | Alert | Subject] = queue.Queue(
             1 if source.stills else 2 if source.live else 4
         )
         self._watch = PictureWatch(live=source.live)
@@ -112,7 +112,7 @@ class Feed:
                 while controls.paused and not live and not self._stop.wait(_POLL_S) and not self._abandoned:
                     self._alive_at = time.monotonic()  # a file waits, and skips nothing
                 if (paused := controls.paused and live) or subject != controls.subject:
-                    self._put(selector.finish())
+                    self._put([*selector.finish(), None])
                     selector = KeyframeSelector(live=live)
                 if subject != controls.subject:
                     self._put([subject := controls.subject])
@@ -121,13 +121,14 @@ class Feed:
                 elif not paused:
                     seen = clarity(frame.grey, selector.on_surface)
                     self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
-            self._put(selector.finish())
+            self._put([*selector.finish(), None])
         except Exception as error:
             self._error = error
 
-    def _put(self, items: Iterable[View | Alert | Subject]) -> None:
+    def _put(self, items: Iterable[View | Alert | Subject | None]) -> None:
+        """None lets a photo go that the preparer holds back."""
         for each in items:
-            item = self._preparer.submit(self._prepare, each) if isinstance(each, View) else each
+            item = each if isinstance(each, Alert | Subject) else self._preparer.submit(self._prepare.take, each)
             while not self._abandoned:
                 self._alive_at = time.monotonic()
                 with suppress(queue.Full):

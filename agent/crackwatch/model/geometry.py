@@ -34,7 +34,8 @@ def local_stretch(transform: Homography, points: Points) -> tuple[Array, Array]:
 
 def facing(transform: Homography, point: Points) -> Homography:
     """The same mapping, scaled so that `point` lies before the horizon. A frame's corner may lie beyond it."""
-    return np.asarray(transform / (transform[2, :2] @ point + transform[2, 2]))
+    depth = transform[2, :2] @ point + transform[2, 2]
+    return transform if abs(depth - 1) < 1e-9 else np.asarray(transform / depth)
 
 
 def similarity_between(before: Points, after: Points) -> Homography:

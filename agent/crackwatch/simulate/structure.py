@@ -45,7 +45,7 @@ def extruded(image: Image, profile: Points, *, upright: bool = True) -> list[Pan
         if upright:
             piece, axes = image[:, first:last], [(way[0], 0, way[1]), (0, 1, 0), (start[0], 0, start[1])]
         else:
-            piece, axes = image[first:last], [(1, 0, 0), (0, *way), (0, *start)]
+            piece, axes = image[first:last], [(1, 0, 0), (0, way[0], way[1]), (0, start[0], start[1])]
         panels.append(Panel(cv2.convertScaleAbs(piece, alpha=shade), np.array(axes, float).T))
     return panels
 

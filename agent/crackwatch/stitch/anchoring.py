@@ -1,19 +1,19 @@
 """Chooses what the links leave free: a face's resolution, its level and its origin."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Homography, Points
-from crackwatch.model.geometry import lengths, local_scale, project, similarity
+from crackwatch.arrays import Array, Homography
+from crackwatch.model.geometry import Size, corners, lengths, project, similarity
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 
 _SAME_DISTANCE, _DISTANT = 1.25, 2.0  # ratios of pixel sizes
 _SAME_ROLL_RAD = np.radians(15)
-_LEAST_TRAVEL = 0.02  # of the frame's long side
-_ZOOM_IN_PASS = 0.5  # the most, as a logarithm, while the picture moves on by its long side
+_LEAST_TRAVEL, _ONE_WAY = 0.012, 0.3
 
 
 def square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
@@ -25,11 +25,19 @@ def square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
     return np.asarray(keyframe.frame_from_rays @ rotation @ np.linalg.inv(keyframe.frame_from_rays))
 
 
-def is_pass(before_from_after: Homography, point: Points, long_side_px: float) -> bool | None:
-    """Whether a camera goes along the surface, and not towards or away from it. None if it hardly moves."""
-    travel = float(lengths(project(before_from_after, point) - point)) / long_side_px
-    zoom = abs(float(np.log(local_scale(before_from_after, point))))
-    return None if max(travel, zoom) < _LEAST_TRAVEL else bool(zoom < _ZOOM_IN_PASS * travel)
+def _beyond_frame(other_from_frame: Homography, size: Size) -> float:
+    """How far the frame reaches out of the other, as a share of its long side."""
+    outline = corners(size)
+    sides = project(other_from_frame, (outline + np.roll(outline, 1, axis=0)) / 2)
+    return min(float(lengths(sides - sides.clip(0, size)).max()) / max(size), 1)
+
+
+def way_of(before_from_after: Homography, size: Size) -> Literal["still", "along", "closer", "farther"]:
+    """A camera that goes along the surface gains ground at one side as it loses it at another."""
+    gained, lost = _beyond_frame(before_from_after, size), _beyond_frame(np.linalg.inv(before_from_after), size)
+    if max(gained, lost) < _LEAST_TRAVEL:
+        return "still"
+    return "closer" if gained < _ONE_WAY * lost else "farther" if lost < _ONE_WAY * gained else "along"
 
 
 def _working_pixel(members: Sequence[Patch]) -> float:

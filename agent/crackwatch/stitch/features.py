@@ -3,6 +3,7 @@
 Plain concrete has almost no stock SIFT features. Evening out the local contrast brings its grain up.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import cv2
@@ -15,6 +16,7 @@ from crackwatch.stitch.texture import normalised, shrunk
 
 _KEYPOINT_SIZE = 4.0
 _BORDER_PX = 8
+_SQUEEZE = 0.65  # copies squeezed like this match a photo that shows the same face more obliquely
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,17 @@ def find_features(grey: Grey, cells: Mask, *, thorough: bool) -> Features:
     pyramid = [shrunk(grey, pixels)]
     for _ in range(levels - 1):
         pyramid.append(shrunk(pyramid[-1], pyramid[-1].size / 2))
-    described = [_describe(level, cells, int(count * 0.55**depth)) for depth, level in enumerate(pyramid)]
+    counts = [int(count * 0.55**depth) for depth in range(levels)]
+    for depth, (x, y) in itertools.product((1, 3), ((_SQUEEZE, 1), (1, _SQUEEZE))) if thorough else ():
+        pyramid.append(
+            cv2.resize(
+                pyramid[depth],
+                np.ceil(np.multiply(pyramid[depth].shape[::-1], (x, y))).astype(int).tolist(),
+                interpolation=cv2.INTER_AREA,
+            )
+        )
+        counts.append(int(counts[depth] * _SQUEEZE))
+    described = [_describe(level, cells, count) for level, count in zip(pyramid, counts, strict=True)]
     spans = [np.divide(grey.shape, level.shape)[::-1] for level in pyramid]
     return Features(
         np.vstack([(points + 0.5) * span - 0.5 for (points, _), span in zip(described, spans, strict=True)]).astype(

@@ -4,13 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from crackwatch.arrays import Homography
 from crackwatch.model.geometry import centre, lengths, project, similarity
 from crackwatch.model.patch import Face, Link, Patch
 from crackwatch.model.shapes import Cylinder
-from crackwatch.stitch.registration import Described, Registration, register, resemblance, tells_apart
+from crackwatch.stitch.creases import line_through
+from crackwatch.stitch.registration import (
+    Described,
+    Registration,
+    register,
+    register_round_edge,
+    resemblance,
+    tells_apart,
+)
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _SEARCHED_VIDEO, _SEARCHED_PHOTOS = 24, 200
@@ -67,6 +76,27 @@ class Joiner:
             if scatter < _SAME_PLACE * max(new.size) and old.face.id not in self._map.seen_with(patch.face.id):
                 self._join(old, patch, found)
                 joined = True
+        return joined
+
+    def join_round_edges(self, new: Described) -> bool:
+        """A face with few features is recognised by its neighbour: both keyframes show the same edge."""
+        patch, joined = new.patch, False
+        for edge in self._map.edges_of(patch.id):
+            for link in self._map.links_of([self._map.patches[edge.other]]):
+                beside = cv2.findHomography(link.newer_points, link.older_points)[0]
+                for old_edge in (
+                    self._map.edges_of(link.older) if link.newer == edge.other and beside is not None else ()
+                ):
+                    old, patch = self._map.patches[old_edge.other], self._map.patches[patch.id]
+                    off_edge = np.abs(project(beside, edge.ends) @ (line := line_through(old_edge.ends))[:2] + line[2])
+                    if old.face.id in {
+                        patch.face.id,
+                        *self._map.seen_with(patch.face.id),
+                    } or off_edge.max() > _SAME_PLACE * max(new.size):
+                        continue
+                    if found := register_round_edge(self._described(old), new, beside, edge.ends):
+                        self._join(old, patch, found)
+                        joined = True
         return joined
 
     def _candidates(self, new: Described) -> dict[int, list[tuple[Patch, Registration]]]:

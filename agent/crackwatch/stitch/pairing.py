@@ -8,7 +8,7 @@ import numpy as np
 
 from crackwatch.arrays import Grey, Homography
 from crackwatch.model.geometry import centre, corners, lengths, local_stretch, project
-from crackwatch.stitch.anchoring import is_pass
+from crackwatch.stitch.anchoring import way_of
 from crackwatch.stitch.view import Partner, Track, View
 
 _BASELINE, _STILL = 0.035, 0.007  # shares of the frame's long side
@@ -50,10 +50,8 @@ def _apart_s(one: View, other: View) -> float:
 
 
 def _closing_in(far_from_near: Homography, view: View) -> bool:
-    middle = centre(view.frame.size)
-    return is_pass(far_from_near, middle, max(view.frame.size)) is False and bool(
-        local_stretch(far_from_near, middle)[0] < 1 - _STILL
-    )
+    zoomed = local_stretch(far_from_near, centre(view.frame.size))[0] < 1 - _STILL
+    return bool(zoomed) and way_of(far_from_near, view.frame.size) == "closer"
 
 
 class Pairing:

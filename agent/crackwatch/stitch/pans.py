@@ -101,7 +101,8 @@ class Pans:
             for each in swept
         ]
         for (before, after), each in zip(itertools.pairwise(parts), swept[1:], strict=True):
-            for side in before.keys() & after.keys() if each.link else ():
+            assert each.link
+            for side in before.keys() & after.keys():
                 self._map.link(replace(each.link, older=before[side], newer=after[side]))
         pose = onto_new @ swept[-1].first_from_frame @ followed.older_from_newer
         self._map.put(replace(self._map.patches[patch.id], face=face, surface_from_frame=pose))

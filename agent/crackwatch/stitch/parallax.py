@@ -17,6 +17,7 @@ _MATCH_STEP, _LEAST_MATCH = 4, 0.7
 _RELIEF = 0.1  # of the motion: this much off its plane, a pixel still belongs to the face
 _LEAST_SLACK_PX = 1.0
 _MOVED_PX = 3.0
+_SOME_ENERGY = 100
 
 
 def _blocks(values: Array) -> Array:
@@ -32,14 +33,20 @@ def _grain(fine: Array) -> Grey:
     return cv2.convertScaleAbs(fine / (cv2.blur(np.abs(fine), (9, 9)) + _NOISE), alpha=20, beta=128)
 
 
+def _lengths(vectors: Array) -> Array:
+    """Several times faster than NumPy, for a whole picture of them."""
+    x, y = cv2.split(vectors)
+    return cv2.magnitude(x, y)
+
+
 def _signed(grain: Grey) -> Array:
     return np.asarray(np.subtract(grain, 128, dtype=np.float32))
 
 
 class Parallax:
-    """Both pictures are thumbnails of one size. With a `guess` of the flow at each pixel, the flow is used."""
+    """Both pictures are thumbnails of one size. `guess` is roughly the flow at each pixel."""
 
-    def __init__(self, here: Grey, there: Grey, guess: Array | None) -> None:
+    def __init__(self, here: Grey, there: Grey, guess: Array) -> None:
         height, width = len(here) // BLOCK_PX, here.shape[1] // BLOCK_PX
         self.size = width * BLOCK_PX, height * BLOCK_PX
         self._pictures = [np.ascontiguousarray(each[: self.size[1], : self.size[0]]) for each in (here, there)]
@@ -62,7 +69,6 @@ class Parallax:
     @cached_property
     def _flow(self) -> tuple[Array, Array]:
         """Where each block went, and how well it matches there."""
-        assert self._guess is not None
         here, there = (cv2.addWeighted(each, 3, cv2.blur(each, (41, 41)), -3, 128) for each in self._pictures)
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         search.setFinestScale(1)
@@ -73,6 +79,12 @@ class Parallax:
         )
         return self.points + _blocks(flow), self._correlation(moved)
 
+    @property
+    def matched_share(self) -> float:
+        """Of the blocks with any detail, those that the flow has followed."""
+        detailed = self._energy > _SOME_ENERGY
+        return float((self._flow[1][detailed] > _LEAST_MATCH).sum() / max(detailed.sum(), 1))
+
     def matches(self) -> tuple[Matches, int]:
         """Those of the flow that can be trusted and that move, and how many places were tried."""
         sample = np.s_[_MATCH_STEP // 2 :: _MATCH_STEP, _MATCH_STEP // 2 :: _MATCH_STEP]
@@ -82,13 +94,12 @@ class Parallax:
 
     def support(self, layer: Layer) -> Array:
         """For each block, from 0 to 1, how well it moves with the layer."""
-        support = np.zeros_like(self.contrast)
+        support, (went, likeness) = np.zeros_like(self.contrast), self._flow
         for motion in layer.motions:
-            np.maximum(support, self._correlation(self._moved_by(motion)), out=support)
-            if self._guess is not None:
-                (went, likeness), expected = self._flow, cv2.perspectiveTransform(self.points, motion)
-                slack = _LEAST_SLACK_PX + _RELIEF * lengths(expected - self.points)
-                np.maximum(support, likeness * (1 - lengths(went - expected) / (3 * slack)), out=support)
+            expected = cv2.perspectiveTransform(self.points, motion)
+            slack = _LEAST_SLACK_PX + _RELIEF * _lengths(expected - self.points)
+            np.maximum(support, likeness * (1 - _lengths(went - expected) / (3 * slack)), out=support)
+        np.maximum(support, self._correlation(self._moved_by(layer.motions[0])), out=support)
         return support
 
     def stays_in_view(self, layer: Layer) -> Mask:
@@ -102,7 +113,7 @@ class Parallax:
         return self._correlation(self._there)
 
     def moves(self, layer: Layer) -> Mask:
-        return np.asarray(lengths(self._destinations(layer) - self.points) > _MOVED_PX)
+        return np.asarray(_lengths(self._destinations(layer) - self.points) > _MOVED_PX)
 
     def _destinations(self, layer: Layer) -> Array:
         return cv2.perspectiveTransform(self.points, layer.motions[0])

@@ -19,8 +19,8 @@ from crackwatch.stitch.planes import Layer, find_barrel, find_layers, meeting_li
 from crackwatch.stitch.view import Partner
 
 _OFF = 1  # the label of what belongs to no face; 0 is undecided, and faces follow
-_FLOW_TOLERANCE_PX, _FEATURE_TOLERANCE_PX = 0.6, 1.0
-_LEAST_FLOW_SHARE, _LEAST_FEATURES = 0.025, 10
+_FLOW_TOLERANCE_PX = 0.6
+_LEAST_FLOW_SHARE, _LEAST_MATCHES = 0.025, 10
 _AGREES, _CLEARLY, _DISAGREES, _STILL = 0.5, 0.12, 0.3, 0.6
 _BLANK, _TEXTURED = 2, 1.0  # in grey levels: the range among neighbouring blocks, and the contrast
 _LEAST_FACE, _LEAST_PIECE = 0.04, 0.004  # shares of the frame
@@ -163,19 +163,17 @@ def _split_at_edges(
             yield one, other, along[shared][[0, -1]]
 
 
-def _seeds(
-    parallax: Parallax, layers: list[Layer], colours: Image, *, leave_out: bool
-) -> tuple[Array, dict[int, Layer], Mask]:
+def _seeds(parallax: Parallax, layers: list[Layer], colours: Image) -> tuple[Array, dict[int, Layer], Mask]:
     """The labels that there is evidence for, the faces by their labels, and the blocks of the rig."""
     supports = np.array([parallax.support(layer) for layer in layers])
     owners = _face_seeds(supports, parallax.stillness)
     seeds, faces, rig = np.zeros_like(owners), dict[int, Layer](), np.zeros(owners.shape, bool)
     for index, layer in enumerate(layers, 1):
         if layer.distant:
-            seeds[owners == index] = _OFF * leave_out
+            seeds[owners == index] = _OFF
         elif (owners == index).mean() > _LEAST_FACE / 3:
             seeds[owners == index], faces[_OFF + index] = _OFF + index, layer
-    if faces and leave_out:
+    if faces:
         best = supports[[label - _OFF - 1 for label in faces]].max(axis=0)
         in_view = np.all([parallax.stays_in_view(face) for face in faces.values()], axis=0)
         foreign, rig = _foreign(parallax, list(faces.values()), best, in_view)
@@ -185,12 +183,10 @@ def _seeds(
     return seeds, faces, grown(rig, 1)
 
 
-def _partition(
-    parallax: Parallax, layers: list[Layer], small: Image, window: _Window, *, leave_out: bool
-) -> Partition | None:
+def _partition(parallax: Parallax, layers: list[Layer], small: Image, window: _Window) -> Partition | None:
     colours = small[window.area][: parallax.size[1], : parallax.size[0]]
     colours = cv2.resize(colours, parallax.contrast.shape[::-1], interpolation=cv2.INTER_AREA)
-    seeds, faces, rig = _seeds(parallax, layers, colours, leave_out=leave_out)
+    seeds, faces, rig = _seeds(parallax, layers, colours)
     labels = _flooded(colours, seeds)
     edges = list(_split_at_edges(labels, seeds, faces, parallax))
     cells = window.in_cells(np.where(rig, _OFF, labels))
@@ -221,6 +217,10 @@ class FlowPair:
         usable = min(grey[area].shape) >= _LEAST_SIDE_PX and grey.shape == partner.thumbnail.shape
         self._parallax = Parallax(grey[area], partner.thumbnail[area], guess) if usable else None
 
+    @property
+    def matched_share(self) -> float:
+        return self._parallax.matched_share if self._parallax else 0.0
+
     def barrel(self) -> float | None:
         if not self._parallax or self._small[self._window.area].shape != self._small.shape:
             return None
@@ -231,8 +231,8 @@ class FlowPair:
         if not (parallax := self._parallax):
             return None
         (matches, tried), zoom = parallax.matches(), self._window.from_frame[0, 0]
-        least = max(round(_LEAST_FLOW_SHARE * tried), _LEAST_FEATURES)
+        least = max(round(_LEAST_FLOW_SHARE * tried), _LEAST_MATCHES)
         layers = find_layers(matches, parallax.size, focal_px and focal_px * zoom, _FLOW_TOLERANCE_PX, least)
         if curved and (near := [motion for layer in layers if not layer.distant for motion in layer.motions]):
             layers = [Layer(near), *(layer for layer in layers if layer.distant)]
-        return _partition(parallax, layers, self._small, self._window, leave_out=True) if layers else None
+        return _partition(parallax, layers, self._small, self._window) if layers else None

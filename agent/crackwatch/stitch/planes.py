@@ -51,7 +51,7 @@ def _fitted(matches: Matches, tolerance_px: float | None = None) -> Homography |
     return None if motion is None else facing(motion, matches.here.mean(axis=0))
 
 
-def _planar_groups(matches: Matches, tolerance_px: float, least: int) -> list[tuple[Homography, Matches]]:
+def planar_groups(matches: Matches, tolerance_px: float, least: int) -> list[tuple[Homography, Matches]]:
     motions, rest = list[Homography](), matches
     while len(motions) < _MOST_PLANES and len(rest.here) >= least:
         if (motion := _fitted(rest, tolerance_px)) is None or (
@@ -166,7 +166,7 @@ def _same_face(plane: Array, other: Array, rays: Array) -> bool:
 
 def find_layers(matches: Matches, size: Size, focal_px: float | None, tolerance_px: float, least: int) -> list[Layer]:
     """The best supported first. Each has at least `least` matches."""
-    groups = _planar_groups(matches, tolerance_px, least)
+    groups = planar_groups(matches, tolerance_px, least)
     as_one = [Layer([motion for motion, _ in groups])] if groups else []
     readings = [each for lens in _lenses(size, focal_px) for each in _readings(groups, lens)] if len(groups) > 1 else []
     if not readings:

@@ -10,14 +10,17 @@ from crackwatch.model.cells import grown, marked
 from crackwatch.model.geometry import Size, facing, grid, lengths, local_scale, project, resizing
 from crackwatch.model.patch import LINK_POINTS, Link, Patch
 from crackwatch.model.shapes import Strip
+from crackwatch.stitch.creases import hinged_motion, line_through
 from crackwatch.stitch.features import Features
-from crackwatch.stitch.texture import detail, normalised
+from crackwatch.stitch.planes import Matches
+from crackwatch.stitch.texture import normalised
 
 _RATIO = 0.85
 _LEAST_INLIERS = 12
 _TRACKED_ERROR_SHARE = 0.004  # of the frame's long side
 _BLOCK_PX = 24
-_COMPARABLE, _BOLD, _OWN_LINE_PX = 0.3, 5, 30  # a logarithm of scale; times the usual contrast; thumbnail pixels
+_COMPARABLE, _BOLD, _OWN_LINE_PX = 0.3, 4, 30  # a logarithm of scale; times the usual contrast; thumbnail pixels
+_LINE_KERNEL = np.ones((7, 7), np.uint8)
 _LEAST_LIKENESS, _LEAST_BLOCKS = 0.4, 6
 
 
@@ -177,12 +180,13 @@ def tells_apart(older: Described, newer: Described, found: Registration) -> bool
     if abs(np.log(local_scale(found.older_from_newer, places.mean(axis=0)))) > _COMPARABLE:
         return False
     old, new, overlap = _overlaid(older, newer, found.older_from_newer, places)
-    if not (both := ~grown(overlap == 0, _BLOCK_PX)).any():
+    if not (both := ~grown(np.pad(overlap[1:-1, 1:-1] == 0, 1, constant_values=True), _BLOCK_PX)).any():
         return False
-    first, second = (detail(each) for each in (old, new))
-    first, second = (each / (np.abs(each[both]).mean() + 0.1) for each in (first, second))
+    # Only thin dark lines show in these, and not the edge of a shadow that has moved.
+    lines = (cv2.morphologyEx(cv2.blur(each, (3, 3)), cv2.MORPH_BLACKHAT, _LINE_KERNEL) for each in (old, new))
+    first, second = (np.float32(1 / (each[both].mean() + 0.5)) * each for each in lines)
     for one, other in ((first, second), (second, first)):
-        own = (one < -_BOLD) & (cv2.erode(other, np.ones((5, 5), np.uint8)) > one / 3) & both
+        own = (one > _BOLD) & (cv2.dilate(other, _LINE_KERNEL) < one / 2.5) & both
         extents = cv2.connectedComponentsWithStats(grown(own, 1).view(np.uint8))[2][1:, 2:4]
         if extents.max(initial=0) > _OWN_LINE_PX:
             return True
@@ -238,6 +242,22 @@ def register(
         max(scatter_px * (LINK_POINTS / len(places)) ** 0.5, 0.1),
         len(places),
         verify=verify,
+    )
+
+
+def register_round_edge(older: Described, newer: Described, beside: Homography, ends: Points) -> Registration | None:
+    """For patches whose neighbours are tied by `beside`. `ends` are those of the edge, in the newer frame."""
+    old, new = older.features, newer.features
+    in_old, in_new = matched(old, new, np.arange(len(new.points)))
+    matches = Matches(new.points[in_new].astype(float), old.points[in_old].astype(float))
+    if not (found := hinged_motion(matches, beside, line_through(ends), newer.size)):
+        return None
+    places = np.vstack([matches.here[found[1]], np.linspace(ends[0], ends[1], LINK_POINTS)])
+    error_px = _TRACKED_ERROR_SHARE * max(newer.size)
+    return (
+        _registration(older, newer, found[0], places, error_px, len(places), verify=False)
+        if plausible(found[0], places)
+        else None
     )
 
 

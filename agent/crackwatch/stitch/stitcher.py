@@ -12,7 +12,7 @@ from crackwatch.model.geometry import grid, project
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Edge, Face, Patch, Role
 from crackwatch.stitch.adjuster import Adjuster
-from crackwatch.stitch.anchoring import is_pass, square_on
+from crackwatch.stitch.anchoring import square_on, way_of
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.joining import Joiner
 from crackwatch.stitch.pans import Pans
@@ -53,10 +53,15 @@ class Stitcher:
         for patch in earlier if view.replaces_previous else ():
             self._map.retire(patch)
         turned = self._pans.follow(self._now(drafts[0]).patch, followed.get(drafts[0].patch.id))
-        for draft in drafts:
-            reshaped = turned | self._joiner.join_faces(self._now(draft)) | self._joiner.close_round(self._now(draft))
-            reshaped |= not self._close_loops(self._now(draft))
-            self._adjuster.follow(self._now(draft).patch, reshaped=reshaped)
+        reshaped = [turned | self._recognise(draft) for draft in drafts]
+        for draft, changed in zip(drafts, reshaped, strict=True):
+            changed |= self._joiner.join_round_edges(self._now(draft))
+            self._adjuster.follow(self._now(draft).patch, reshaped=changed)
+
+    def _recognise(self, draft: Described) -> bool:
+        """Ties a patch to ground that was seen before. Returns whether that joined, closed or split its face."""
+        joined = self._joiner.join_faces(self._now(draft)) | self._joiner.close_round(self._now(draft))
+        return joined | (not self._close_loops(self._now(draft)))
 
     def finish(self, *, hurried: bool) -> None:
         self._adjuster.finish(hurried=hurried)
@@ -97,7 +102,7 @@ class Stitcher:
             self._map.put(replace(patch, face=Face(self._map.next_face, patch.keyframe.subject)))
             return
         older, motion = self._map.patches[followed.link.older], followed.older_from_newer
-        if is_pass(motion, followed.link.newer_points.mean(axis=0), max(patch.keyframe.size)):
+        if way_of(motion, patch.keyframe.size) == "along":
             patch = replace(patch, role="pass")
             if older.role == "transit":
                 self._map.put(replace(older, role="pass"))

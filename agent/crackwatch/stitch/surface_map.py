@@ -37,13 +37,15 @@ class SurfaceMap:
         self._of_keyframe: defaultdict[int, list[int]] = defaultdict(list)
         self._shared: set[int] = set()  # the keyframes that show several faces
         self._links: defaultdict[int, list[Link]] = defaultdict(list)
-        self._edges = list(edges)
+        self._edges: defaultdict[int, list[Edge]] = defaultdict(list)
         self._boxes = np.empty((0, 4))  # row = patch id
         self._changes = MapChanges()
         for patch in patches:
             self.put(patch)
         for link in links:
             self.link(link)
+        for edge in edges:
+            self.add_edge(edge)
         self._changes = MapChanges()
 
     @property
@@ -77,13 +79,17 @@ class SurfaceMap:
     def overlapping(self, patch: Patch) -> list[Patch]:
         return [other for other in self.near(patch.face.id, patch.box) if other.id != patch.id]
 
+    def edges_of(self, patch_id: int) -> list[Edge]:
+        """Each with that patch as `one`."""
+        return [edge for edge in self._edges.get(patch_id, ()) if edge.other in self.patches]
+
     def neighbours(self, face: int) -> dict[int, list[Edge]]:
-        """The faces that share an edge with it. Each sighting of the edge has this face's patch as `one`."""
-        found, own = defaultdict(list), self._of_face[face]
-        for edge in self._edges:
-            if (edge.one in own) != (edge.other in own):
-                edge = edge if edge.one in own else Edge(edge.other, edge.one, edge.ends)
-                found[self.patches[edge.other].face.id].append(edge)
+        """The faces that share an edge with it, each with the sightings of that edge."""
+        found = defaultdict(list)
+        for patch_id in sorted(self._of_face[face] & self._edges.keys()):
+            for edge in self.edges_of(patch_id):
+                if (other := self.patches[edge.other].face.id) != face:
+                    found[other].append(edge)
         return dict(found)
 
     def seen_with(self, face: int) -> dict[int, list[tuple[Patch, Patch]]]:
@@ -160,7 +166,8 @@ class SurfaceMap:
         self._changes.false_links.append(link)
 
     def add_edge(self, edge: Edge) -> None:
-        self._edges.append(edge)
+        self._edges[edge.one].append(edge)
+        self._edges[edge.other].append(Edge(edge.other, edge.one, edge.ends))
         self._changes.edges.append(edge)
 
     def move(self, face: int, onto: Face, transform: Homography) -> None:
@@ -181,4 +188,3 @@ class SurfaceMap:
             self._boxes[patch.id] = np.nan
             self._changes.removed.append(patch)
         del self.faces[face], self._of_face[face]
-        self._edges = [edge for edge in self._edges if edge.one in self.patches and edge.other in self.patches]

@@ -47,15 +47,14 @@ class _Flow:
         self.before = grid((width, height), *self.shape[::-1]).astype(np.float32)
         x, y = self.before.astype(int).T
         self._contrast = cv2.blur(cv2.absdiff(previous, np.full_like(previous, 128)), _WINDOW)[y, x] + 1e-3
+        self.textured = self._contrast > _BLANK
         self.after, self._unlike = self.before.copy(), np.full(len(x), np.inf)
 
-    def found(self) -> Mask:
-        """Poor matches count only where there are too few good ones: they also let a wrong guess pass."""
-        good = self._unlike < _ALIKE
-        return good if good.sum() >= 2 * _LEAST_POINTS else self._unlike < _RELATED
+    def found(self, unlike: float) -> Mask:
+        return np.asarray(self._unlike < unlike)
 
     def lost(self) -> Mask:
-        return np.asarray((self._unlike >= _ALIKE) & (self._contrast > _BLANK))
+        return np.asarray((self._unlike >= _ALIKE) & self.textured)
 
     def search(self, guess: Array) -> None:
         if not len(sought := np.flatnonzero(self._unlike >= _ALIKE)):
@@ -75,11 +74,11 @@ class _Flow:
         better &= unlike < self._unlike[sought]
         self.after[sought[better]], self._unlike[sought[better]] = after[better], unlike[better]
 
-    def sudden_shift(self) -> Points:
+    def sudden_shift(self, lost: Mask) -> Points:
         """Of the lost part of the picture, however far it went."""
-        lost = cv2.resize(self.lost().reshape(self.shape).astype(np.float32), self._current.shape[::-1])
+        weights = cv2.resize(lost.reshape(self.shape).astype(np.float32), self._current.shape[::-1])
         before, after = (np.clip(each - np.float32(128), -_BOLD, _BOLD) for each in (self._previous, self._current))
-        return np.nan_to_num(cv2.phaseCorrelate(before * lost, after)[0])
+        return np.nan_to_num(cv2.phaseCorrelate(before * weights, after)[0])
 
 
 class Tracker:
@@ -101,17 +100,20 @@ class Tracker:
             return None
         flow = _Flow(previous, texture)
         flow.search(frames * self._pace)
-        if flow.lost().mean() > _LOST_SHARE:
-            flow.search(flow.sudden_shift())
-        if (motion := self._surface_motion(flow, scale, size)) is None:
+        if (lost := flow.lost()).sum() > _LOST_SHARE * flow.textured.sum():
+            flow.search(flow.sudden_shift(lost))
+            flow.search(np.median(frames * self._pace.reshape(-1, 2), axis=0))
+        # Poor matches count only where the good ones are too few: they also let a wrong guess pass.
+        fits = (self._surface_motion(flow, flow.found(unlike), scale, size) for unlike in (_ALIKE, _RELATED))
+        if (motion := next((fit for fit in fits if fit is not None), None)) is None:
             return None
         self._pace = self.flow.reshape(-1, 2) / frames
         speed = float(np.percentile(lengths(self._pace), 90)) / max(texture.shape)
         self.stride = max(int(_STRIDE_SHARE / max(speed, _STRIDE_SHARE / _MAX_STRIDE)), 1)
         return np.asarray(resizing(1 / scale) @ np.linalg.inv(motion) @ resizing(scale))
 
-    def _surface_motion(self, flow: _Flow, scale: float, size: Size) -> Homography | None:
-        before, after, found, shape = flow.before, flow.after, flow.found(), (*flow.shape, 2)
+    def _surface_motion(self, flow: _Flow, found: Mask, scale: float, size: Size) -> Homography | None:
+        before, after, shape = flow.before, flow.after, (*flow.shape, 2)
         moves = after - before
         self.curvature.step(
             before.reshape(shape) / scale, np.where(found[:, None], moves / scale, np.nan).reshape(shape), size

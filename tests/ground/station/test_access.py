@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import command, events, inbox, read_survey
 
 from crackwatch import CrackwatchError
-from crackwatch.ground.station.live_survey import LiveSurvey, ToldCrack
+from crackwatch.ground.station.live_survey import CrackChange, LiveSurvey
 from crackwatch.ground.station.server import station
 
 JSON = {"Content-Type": "application/json"}
@@ -67,7 +67,7 @@ def test_events_in_any_order_with_repeats_give_the_survey(surveyed, data):
     told, survey = events(surveyed, "cracks"), LiveSurvey("d", "s")
     gone = told[-1] | {"seq": len(told) + 1, "event": "retracted"}
     for event in data.draw(st.permutations([*told, gone, *told[::3]])):
-        survey.take("cracks", ToldCrack.model_validate(event))
+        survey.take("cracks", CrackChange.model_validate(event))
     shown = {crack["id"]: crack["length_px"] for crack in survey.changes(0)["cracks"]}
     expected = {
         crack["id"]: crack["length_px"]

@@ -22,7 +22,7 @@ def reported(surveyed, tmp_path_factory):
     """With its first crack rejected."""
     out = shutil.copytree(surveyed, tmp_path_factory.mktemp("reported") / "out")
     with Store.open(out) as store:
-        save_review(store, store.cracks()[0].crack, Review(verdict="rejected"))
+        save_review(store, store.cracks()[0].finding, Review(verdict="rejected"))
     (out / "report").mkdir()
     for name in ("my notes.txt", "cracks.geojson"):
         (out / "report" / name).touch()

@@ -7,32 +7,36 @@ import cv2
 import numpy as np
 import pytest
 import support
-from crackwatch.findings.crack import Crack, is_crack, measure
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_survey
 
-from crackwatch import CrackFinder
+from crackwatch import CrackFinder, Settings
 from crackwatch.config import AlertRule, CrackSettings, GradingSettings
 from crackwatch.findings.branches import trees
-from crackwatch.findings.grading import condition_state, meets, spacings_mm
-from crackwatch.findings.linking import link, placed
+from crackwatch.findings.grading import graded, meets
+from crackwatch.findings.linking import connect, placed
+from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.orientation import classify
+from crackwatch.findings.pattern import cell_size
 from crackwatch.findings.tracing import trace
-from crackwatch.infer.inspector import Earlier, Inspection
+from crackwatch.infer.inspector import Inspection, Request
 from crackwatch.infer.tiling import Tiler
+from crackwatch.model.findings import Crack
 from crackwatch.model.keyframe import Keyframe
+from crackwatch.model.patch import Patch
 from crackwatch.simulate.wall import generate_wall
 
 SETTINGS = CrackSettings()
+PATCH = Patch.whole(Keyframe(0, 0, 0, (600, 600)))
 
 
 def cracks_of(lines, thickness=1, grey=None):
     mask = np.zeros((600, 600), np.uint8)
     cv2.polylines(mask, [np.round(line).astype(np.int32) for line in lines], False, 255, thickness)
     samples = trace(200 - mask // 2 if grey is None else grey, Inspection(None, mask, np.empty((0, 5))), 0.5)
-    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), SETTINGS)
-    return [measure(figure, 1, 0, SETTINGS) for figure in figures if is_crack(figure, SETTINGS)]
+    figures = connect(placed(PATCH, samples, np.arange(len(samples))), SETTINGS, PATCH.face)
+    return [measure(figure, 1, None, Settings()) for figure in figures if is_crack(figure, SETTINGS)]
 
 
 def through_centre(heading_deg, start=-200, end=200):
@@ -140,13 +144,13 @@ def test_a_narrow_strip_gets_narrow_tiles_where_the_engine_takes_them(any_size, 
     ("piece_px", "sure", "beyond", "length_px"),
     [(20, False, False, 300), (20, True, False, 365), (60, False, False, 405), (20, False, True, 490)],
 )
-def test_a_gap_is_bridged_to_any_piece_but_a_doubtful_crumb_at_the_tip(piece_px, sure, beyond, length_px):
+def test_a_gap_is_bridged_to_any_piece_but_a_doubtful_fragment_at_the_tip(piece_px, sure, beyond, length_px):
     mask, settings = np.zeros((600, 600), np.uint8), CrackSettings(min_confidence=0.9)
     mask[300, 100:400], mask[300, 445 : 445 + piece_px] = 255, 255 if sure else 210
     mask[300, 510:590] = 255 * beyond
     samples = trace(200 - mask // 2, Inspection(None, mask, None), 0.5)
-    figures = link(placed(Keyframe(0, 0, 0, (600, 600)), samples, np.arange(len(samples))), settings)
-    assert max(measure(figure, 1, 0, settings).length_px for figure in figures) == pytest.approx(length_px, abs=4)
+    figures = connect(placed(PATCH, samples, np.arange(len(samples))), settings, PATCH.face)
+    assert max(measure(figure, 1, None, Settings()).length_px for figure in figures) == pytest.approx(length_px, abs=4)
 
 
 def test_a_crack_is_followed_far_beyond_its_box():
@@ -161,8 +165,8 @@ def test_a_crack_is_followed_far_beyond_its_box():
     detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
     assert finder(wall.image).cracks == []
     for known_points, count in ((25, 1), (1, 0)):  # a stretch from an earlier keyframe is followed; a speck is not
-        earlier = Earlier(wall.cracks[0].path[:known_points], np.zeros((44, 119), bool))
-        assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, earlier=earlier)).cracks) == count
+        earlier = replace(Request.everywhere(wall.image), known_cracks=wall.cracks[0].path[:known_points])
+        assert len(finder.judge(wall.image, finder.inspector.inspect(wall.image, earlier)).cracks) == count
 
 
 @pytest.fixture
@@ -186,15 +190,18 @@ def crack(surveyed):
     ],
 )
 def test_suggested_state(crack, concrete, width, bound, spacing, state):
-    graded = replace(crack, width_mm=width, width_is_upper_bound=bound, spacing_mm=spacing)
-    assert condition_state(graded, GradingSettings(concrete=concrete)) == state
+    crack = replace(crack, width_mm=width, width_is_upper_bound=bound, spacing_mm=spacing)
+    assert graded(crack, GradingSettings(concrete=concrete)).condition_state == state
 
 
-def test_spacing_is_measured_across_not_along(crack):
-    cracks = [
-        replace(crack, paths=[path]) for path in ([[0, 0], [0, 1000]], [[800, 0], [800, 1000]], [[0, 1400], [0, 2400]])
-    ]
-    assert spacings_mm(cracks, 0.5, GradingSettings()) == [pytest.approx(400, abs=5), pytest.approx(400, abs=5), None]
+@given(st.integers(60, 400), st.floats(0.5, 3))
+def test_only_a_network_that_encloses_cells_has_a_spacing(side, pixel):
+    upright = [np.array([(x, 0), (x, 3)]) * side * pixel for x in range(4)]
+    across = [line[:, ::-1] for line in upright]
+    assert cell_size(upright + across, pixel) == pytest.approx(side * pixel, rel=0.12)
+    assert cell_size(upright, pixel) is None  # neighbours
+    assert cell_size(upright + across[:1], pixel) is None  # branches
+    assert cell_size(upright[:2] + across[:2], pixel) is None  # a fork that meets again
 
 
 def test_a_rule_needs_all_its_limits_and_a_resolved_width(crack):

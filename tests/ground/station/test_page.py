@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 
@@ -36,7 +37,7 @@ def test_from_the_flight_to_the_report(long_flight, page, tmp_path):
         with running(
             long_flight.video, out, mqtt=f"mqtt://{ground.broker}", alerts=[{"name": "any"}], **settings
         ) as agent:
-            expect(page.locator("#alarm")).to_contain_text("<b>drone: Crack 1 is any")
+            expect(page.locator("#alarm")).to_contain_text(re.compile(r"<b>drone: Crack \d is any"))
             expect(page.locator(".row img[src]").first).to_have_js_property("naturalWidth", 192)
             page.reload()
             expect(page.locator('.row[data-id="1"]')).to_be_visible()
