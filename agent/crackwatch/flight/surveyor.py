@@ -13,11 +13,12 @@ from crackwatch.infer.inspector import Inspector, Request
 from crackwatch.model.keyframe import Keyframe, Subject
 from crackwatch.stitch.coverage import hand_over, worth_inspecting
 from crackwatch.stitch.reference import level, scale_reading
+from crackwatch.stitch.sharpness import BLURRED_BELOW
 from crackwatch.stitch.stitcher import Stitcher
 from crackwatch.survey.disk import DiskGuard
 from crackwatch.survey.store import Store
 
-_GLIMPSE_PATCHES = 3
+_GLIMPSE_PATCHES, _OUT_OF_VIEW_KEYFRAMES = 3, 4
 
 
 class Surveyor:
@@ -39,6 +40,7 @@ class Surveyor:
         if keyframes and store.sources()[keyframes[-1].source].setup["subject"] == setup["subject"]:
             self.subject = keyframes[-1].subject  # a `next_element` command outlasts a restart
         self._previous = next((each for each in reversed(keyframes) if each.source == self.record.id), None)
+        self._last_seen = {patch.face.id: patch.keyframe.id for patch in self.map.patches.values()}  # by face
         self._stitcher, self._watch = Stitcher(self.map, store.features, live=source.live), MapWatch(self.map)
 
     def take(self, item: PreparedView | Alert | Subject | None) -> None:
@@ -55,14 +57,15 @@ class Surveyor:
         self._stitcher.place(keyframe, prepared.view, prepared.partition, prepared.features, previous)
         samples = self._inspect(keyframe, prepared)
         alerts = list(self._watch.step(keyframe, previous, tracked=prepared.view.keyframe_from_frame is not None))
-        self._forget_glimpses(previous, in_view={patch.face.id for patch in self.map.patches_of(keyframe.id)})
+        self._last_seen |= {patch.face.id: keyframe.id for patch in self.map.patches_of(keyframe.id)}
+        self._forget_glimpses(keyframe.id - _OUT_OF_VIEW_KEYFRAMES)
         self.recorder.commit(keyframe, prepared, samples, alerts)
         self._previous = keyframe
 
     def finish(self, *, source_ended: bool, hurried: bool) -> None:
         self._stitcher.finish(hurried=hurried)
         if source_ended:
-            self._forget_glimpses(self._previous, in_view=set())
+            self._forget_glimpses(self.map.next_keyframe)
         self.recorder.finish(source_ended=source_ended)
 
     def _keyframe(self, prepared: PreparedView) -> Keyframe:
@@ -101,15 +104,21 @@ class Surveyor:
         self.recorder.defects.add(self.map.patches_of(keyframe.id), inspection.defects, self._inspector.detector.names)
         return trace(prepared.grey, inspection, self._inspector.threshold)
 
-    def _forget_glimpses(self, left: Keyframe | None, in_view: set[int]) -> None:
-        """A face that has gone out of view is no segment if it was never measured, or only glimpsed and sound."""
-        for face in {patch.face.id for patch in self.map.patches_of(left.id if left else -1)} - in_view:
+    def _forget_glimpses(self, since: int) -> None:
+        """A face that no keyframe `since` that one shows is no segment if it was never measured, or only glimpsed and sound."""
+        for face in [face for face, last in self._last_seen.items() if last < since]:
+            del self._last_seen[face]
             members = self.map.members(face)
             keyframes = [patch.keyframe for patch in members]
-            if len(self.map.faces) == 1 or any(each.photo or each.source != self.record.id for each in keyframes):
+            if (
+                not members
+                or len(self.map.faces) == 1
+                or any(each.photo or each.source != self.record.id for each in keyframes)
+            ):
                 continue
             measured = any((patch.inspected & patch.usable).any() for patch in members)
             glimpsed = len(members) <= _GLIMPSE_PATCHES and all(patch.role != "pass" for patch in members)
+            glimpsed |= all(each.sharpness < BLURRED_BELOW for each in keyframes)
             holds_scale = any(each.scale and each.scale.source == "setting" for each in keyframes)
             if not measured or (glimpsed and not holds_scale and face not in self.recorder.faces_with_findings()):
                 self.map.remove(face)

@@ -13,11 +13,10 @@ from crackwatch.model.geometry import bounds, resampled
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 from crackwatch.stitch.footprint import Footprint
-from crackwatch.stitch.sharpness import Clarity
+from crackwatch.stitch.sharpness import BLURRED_BELOW, DARK_BELOW, Clarity
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _LASTING_S = 1.5
-_DARK_BELOW, _BLURRED_BELOW = 28, 0.12
 _FROZEN_BELOW = 0.03  # mean change in grey levels; a working sensor's noise alone gives more
 _SAME_PICTURE_BELOW = 1.0  # an encoder that refreshes a frozen picture changes it a little
 _ADVICE = {
@@ -65,9 +64,9 @@ class PictureWatch:
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[Alert]:
         position_s, frozen = frame.position_s, self._live and self._is_frozen(frame.grey)
         faults = {
-            "dark": clarity.brightness < _DARK_BELOW,
+            "dark": clarity.brightness < DARK_BELOW,
             "frozen": frozen,
-            "blur": clarity.sharpness < _BLURRED_BELOW,
+            "blur": clarity.sharpness < BLURRED_BELOW,
         }
         seen = next((name for name, present in faults.items() if present), None)
         if seen != self._seen:

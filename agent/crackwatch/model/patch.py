@@ -85,6 +85,8 @@ class Patch:
 
     @cached_property
     def _square_cells(self) -> Mask:
+        if np.linalg.det(self.surface_from_frame) <= 0:  # it lies beyond the horizon
+            return np.zeros_like(self.shown)
         if self._square_enough(cells.hull(self.shown, self.keyframe.size)).all():
             return self.shown
         return np.asarray(self.shown & self._square_enough(cells.cell_centres(self.keyframe.size)))

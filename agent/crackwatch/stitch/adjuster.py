@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from crackwatch.model.geometry import lengths, project
+from crackwatch.arrays import Homography
+from crackwatch.model.geometry import facing, lengths, project
 from crackwatch.model.patch import Link, Patch
-from crackwatch.stitch.adjustment import adjusted, adjusted_whole, misfit_px
+from crackwatch.stitch.adjustment import adjusted, adjusted_whole, cost, misfit_px
 from crackwatch.stitch.anchoring import anchoring, distant
 from crackwatch.stitch.edges import borrowed_heading
 from crackwatch.stitch.surface_map import SurfaceMap
@@ -15,6 +16,7 @@ from crackwatch.stitch.surface_map import SurfaceMap
 _WINDOW, _AT_ONCE, _IN_A_HURRY = 6, 12, 200  # patches
 _LEAST_MOVE, _LAST_MOVE = 2.0, 0.05  # a smaller move is not worth retracing cracks for
 _MISFIT_PX = 3.0
+_DISAGREES = 1.25  # foreshortening
 _GROWTH, _AFTER_A_MISFIT = 1.5, 1.02  # since a face was last adjusted whole, so that the cost stays in step with it
 
 
@@ -27,8 +29,11 @@ class Adjuster:
         self._jobs: dict[int, Future[tuple[list[Patch], list[Link]]]] = {}  # by face
         self._adjusted_at: dict[int, int] = {}  # each face's size when it was last adjusted whole
 
-    def follow(self, patch: Patch, *, reshaped: bool) -> None:
-        """Call it for each new patch. `reshaped` says that its face has been joined, closed or split."""
+    def follow(self, patch: Patch, own_pose: Homography, *, reshaped: bool) -> None:
+        """Call it for each new patch. `reshaped` says that its face has been joined, closed or split.
+
+        `own_pose` is how the face lies by that patch's keyframe alone.
+        """
         face, members = patch.face.id, self._map.members(patch.face.id)
         if reshaped:
             self._jobs.clear()
@@ -38,7 +43,7 @@ class Adjuster:
         due = len(members) <= _WINDOW or grown >= (_AFTER_A_MISFIT if misfit > _MISFIT_PX else _GROWTH)
         if due and len(members) <= _AT_ONCE:
             self._adjusted_at[face] = len(members)
-            self._take_whole(*adjusted_whole(members, self._map.links_of(members)), _LEAST_MOVE * (len(members) > 1))
+            self._take_whole(*self._best_of_starts(members, patch, own_pose), _LEAST_MOVE * (len(members) > 1))
         else:
             self._adjust_newest(members[-_WINDOW:])
             if due and face not in self._jobs:
@@ -62,6 +67,25 @@ class Adjuster:
         if not hurried or sum(len(self._map.members(face)) for face in faces) <= _IN_A_HURRY:
             for members in map(self._map.members, faces):
                 self._take_whole(*adjusted_whole(members, self._map.links_of(members)), _LAST_MOVE)
+
+    def _best_of_starts(
+        self, members: list[Patch], patch: Patch, own_pose: Homography
+    ) -> tuple[list[Patch], list[Link]]:
+        """A face that was first seen at a grazing angle may have settled on the wrong one of two planes."""
+        links, starts = self._map.links_of(members), [members]
+        disagreement = replace(
+            patch, surface_from_frame=patch.surface_from_frame @ np.linalg.inv(own_pose)
+        ).foreshortening
+        if links and disagreement > _DISAGREES:
+            anew = own_pose @ np.linalg.inv(patch.surface_from_frame)
+            starts.append(
+                [
+                    replace(each, surface_from_frame=facing(anew @ each.surface_from_frame, each.focus))
+                    for each in members
+                ]
+            )
+        solutions = [adjusted_whole(start, links) for start in starts]
+        return min(solutions, key=lambda solution: cost(solution[0], links)) if len(starts) > 1 else solutions[0]
 
     def _adjust_newest(self, free: list[Patch]) -> None:
         links = self._map.links_of(free)
@@ -89,7 +113,7 @@ class Adjuster:
         moves = []
         for patch in patches:
             before, pose = self._map.patches[patch.id], patch.surface_from_frame
-            if not np.isfinite(pose).all() or np.linalg.det(pose) <= 0 or pose[2] @ [*patch.focus, 1] <= 0:
+            if not np.isfinite(pose).all():
                 return
             moves.append(
                 lengths(project(pose @ np.linalg.inv(before.surface_from_frame), before.outline) - before.outline).max()

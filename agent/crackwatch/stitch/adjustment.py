@@ -136,6 +136,11 @@ def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]
     return [replace(patch, surface_from_frame=pose) for patch, pose in zip(free, poses, strict=False)]
 
 
+def cost(members: Sequence[Patch], links: Sequence[Link]) -> float:
+    problem = _Problem(members, links, len(members))
+    return float(problem.loss(problem.errors(problem.poses) ** 2)[0].sum())
+
+
 def misfit_px(patches: Mapping[int, Patch], link: Link) -> float:
     """Beyond the link's own error."""
     older_from_newer = patches[link.older].from_frame_of(patches[link.newer])
@@ -148,6 +153,16 @@ def adjusted_whole(members: Sequence[Patch], links: Sequence[Link]) -> tuple[lis
     while True:
         patches = {patch.id: patch for patch in adjusted(members, (), kept)}
         misfits = [misfit_px(patches, link) / max(patches[link.older].keyframe.size) for link in kept]
-        if max(misfits, default=0) < _FALSE_FROM or len(kept) < len(members):  # a tree has no link to spare
+        suspects = (kept[index] for index in np.argsort(misfits)[::-1] if misfits[index] > _FALSE_FROM)
+        if not (worst := next((link for link in suspects if _is_spare(link, kept)), None)):
             return list(patches.values()), false
-        false.append(kept.pop(int(np.argmax(misfits))))
+        kept.remove(worst)
+        false.append(worst)
+
+
+def _is_spare(link: Link, links: Sequence[Link]) -> bool:
+    """Whether the other links still tie its two patches together."""
+    ends = np.array([(link.older, link.newer), *((each.older, each.newer) for each in links if each is not link)])
+    graph = scipy.sparse.coo_matrix((np.ones(len(ends) - 1), ends[1:].T), shape=(ends.max() + 1,) * 2)
+    pieces = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    return bool(pieces[link.older] == pieces[link.newer])

@@ -1,6 +1,7 @@
 """Chooses what the links leave free: a face's resolution, its level and its origin."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import cv2
@@ -12,6 +13,7 @@ from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 
 _SAME_DISTANCE, _DISTANT = 1.25, 2.0  # ratios of pixel sizes
+_GRAZING = 2.5  # foreshortening
 _SAME_ROLL_RAD = np.radians(15)
 _LEAST_TRAVEL, _ONE_WAY = 0.012, 0.3
 
@@ -25,7 +27,12 @@ def square_on(keyframe: Keyframe, normal: Array | None) -> Homography:
     return np.asarray(keyframe.frame_from_rays @ rotation @ np.linalg.inv(keyframe.frame_from_rays))
 
 
-def _beyond_frame(other_from_frame: Homography, size: Size) -> float:
+def is_within_sight(pose: Homography, patch: Patch) -> bool:
+    """Whether the patch, in that pose, would see its face at less than a grazing angle."""
+    return bool(pose[2] @ [*patch.focus, 1] > 0) and replace(patch, surface_from_frame=pose).foreshortening < _GRAZING
+
+
+def beyond_frame(other_from_frame: Homography, size: Size) -> float:
     """How far the frame reaches out of the other, as a share of its long side."""
     outline = corners(size)
     sides = project(other_from_frame, (outline + np.roll(outline, 1, axis=0)) / 2)
@@ -34,7 +41,7 @@ def _beyond_frame(other_from_frame: Homography, size: Size) -> float:
 
 def way_of(before_from_after: Homography, size: Size) -> Literal["still", "along", "closer", "farther"]:
     """A camera that goes along the surface gains ground at one side as it loses it at another."""
-    gained, lost = _beyond_frame(before_from_after, size), _beyond_frame(np.linalg.inv(before_from_after), size)
+    gained, lost = beyond_frame(before_from_after, size), beyond_frame(np.linalg.inv(before_from_after), size)
     if max(gained, lost) < _LEAST_TRAVEL:
         return "still"
     return "closer" if gained < _ONE_WAY * lost else "farther" if lost < _ONE_WAY * gained else "along"

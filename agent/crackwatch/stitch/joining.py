@@ -11,6 +11,7 @@ from crackwatch.arrays import Homography
 from crackwatch.model.geometry import centre, lengths, project, similarity
 from crackwatch.model.patch import Face, Link, Patch
 from crackwatch.model.shapes import Cylinder
+from crackwatch.stitch.anchoring import is_within_sight
 from crackwatch.stitch.creases import line_through
 from crackwatch.stitch.registration import (
     Described,
@@ -25,6 +26,8 @@ from crackwatch.stitch.surface_map import SurfaceMap
 _SEARCHED_VIDEO, _SEARCHED_PHOTOS = 24, 200
 _MISSES, _RIVALS = 3, 4  # registrations that may fail, and that may be compared
 _SAME_PLACE = 0.1  # of the frame's long side
+_YOUNG = 2  # patches
+_RECKONED = 3  # times as long as it was measured for, a pace is trusted
 _LEAST_STRIPS = 4  # round a pier
 
 
@@ -53,6 +56,10 @@ class Joiner:
         comparable = one.keyframe.source == other.keyframe.source and not other.keyframe.photo
         return comparable and self._chain_of(one.id) != self._chain_of(other.id) and tells_apart(old, new, found)
 
+    def _is_credible(self, old: Described, new: Described, found: Registration) -> bool:
+        in_sight = new.patch.keyframe.photo or is_within_sight(_pose_by(old.patch, found), new.patch)
+        return bool(in_sight) and not self.is_look_alike(old, new, found)
+
     def separate(self, old: Patch, new: Patch) -> None:
         """Undoes a join: the new patch's chain becomes a face of its own again."""
         chain, face = self._chain_of(new.id), Face(self._map.next_face, new.face.subject)
@@ -70,13 +77,31 @@ class Joiner:
         """Faces that a keyframe has shown side by side are never one."""
         joined = False
         for rivals in self._candidates(new).values():
-            (old, found), patch = rivals[0], self._map.patches[new.patch.id]
-            places = np.array([project(_pose_by(*each), patch.focus) for each in rivals])
-            scatter = lengths(old.face.shape.shortest(places - places[0])).max() / old.units_per_px
-            if scatter < _SAME_PLACE * max(new.size) and old.face.id not in self._map.seen_with(patch.face.id):
-                self._join(old, patch, found)
+            patch = self._map.patches[new.patch.id]
+            if (chosen := self._undisputed(rivals, patch)) and chosen[0].face.id not in self._map.seen_with(
+                patch.face.id
+            ):
+                self._join(chosen[0], patch, chosen[1])
                 joined = True
         return joined
+
+    def _undisputed(self, rivals: list[tuple[Patch, Registration]], patch: Patch) -> tuple[Patch, Registration] | None:
+        """Rivals that disagree show that the face repeats itself."""
+        old, places = rivals[0][0], np.array([project(_pose_by(*each), patch.focus) for each in rivals])
+        scatter = lengths(old.face.shape.shortest(places - places[0])).max()
+        return rivals[0] if scatter < _SAME_PLACE * max(patch.keyframe.size) * old.units_per_px else None
+
+    def _reckoned(self, face: int, new: Described) -> tuple[Patch, Registration] | None:
+        """After a short loss, the pace at which a face was left says which of its look-alike panels this is."""
+        keyframe = new.patch.keyframe
+        flown = [each for each in self._map.members(face)[-3:] if each.keyframe.source == keyframe.source]
+        frames = [each.keyframe.frame for each in flown]
+        if keyframe.photo or not frames or not 0 < keyframe.frame - frames[-1] < _RECKONED * (frames[-1] - frames[0]):
+            return None
+        old, pace = self._described(flown[-1]), (flown[-1].middle - flown[0].middle) / (frames[-1] - frames[0])
+        shift = old.patch.in_frame(old.patch.middle + pace * (keyframe.frame - frames[-1])) - old.patch.focus
+        found = register(old, new, similarity(shift=shift), 2 * _SAME_PLACE)
+        return (old.patch, found) if found and self._is_credible(old, new, found) else None
 
     def join_round_edges(self, new: Described) -> bool:
         """A face with few features is recognised by its neighbour: both keyframes show the same edge."""
@@ -94,14 +119,15 @@ class Joiner:
                         *self._map.seen_with(patch.face.id),
                     } or off_edge.max() > _SAME_PLACE * max(new.size):
                         continue
-                    if found := register_round_edge(self._described(old), new, beside, edge.ends):
+                    found = register_round_edge(described := self._described(old), new, beside, edge.ends)
+                    if found and self._is_credible(described, new, found):
                         self._join(old, patch, found)
                         joined = True
         return joined
 
     def _candidates(self, new: Described) -> dict[int, list[tuple[Patch, Registration]]]:
-        """By face. Where several put the patch in different places, the face repeats itself."""
-        face, chain = new.patch.face, self._chain_of(new.patch.id)
+        """By face."""
+        face, chain, photo = new.patch.face, self._chain_of(new.patch.id), new.patch.keyframe.photo
         apart = {face.id, *self._map.seen_with(face.id)}
         others = [
             other
@@ -112,13 +138,16 @@ class Joiner:
         ]
         candidates, misses = defaultdict[int, list[tuple[Patch, Registration]]](list), 0
         for old in self._ranked(others, new):
-            if len(candidates.get(old.patch.face.id, ())) == (1 if new.patch.keyframe.photo else _RIVALS):
+            if len(candidates.get(old.patch.face.id, ())) == (1 if photo else _RIVALS):
                 continue
             if not (found := register(old, new)):
                 if (misses := misses + 1) == _MISSES:
                     break
-            elif not self.is_look_alike(old, new, found):
+            elif self._is_credible(old, new, found):
                 candidates[old.patch.face.id].append((old.patch, found))
+        if len(self._map.members(face.id)) <= _YOUNG:
+            reckoned = (self._reckoned(each, new) for each in sorted({other.face.id for other in others})[-_MISSES:])
+            candidates.update({each[0].face.id: [each] for each in reckoned if each})
         return candidates
 
     def _join(self, other: Patch, patch: Patch, found: Registration) -> None:

@@ -25,6 +25,8 @@ _LEAST_PART = 0.04  # of a frame
 _SHARPEST_FOLD_DEG = 125  # a camera that turns farther has left one element for another
 _BIN_RAD = np.radians(0.25)
 _MOST_VIEWS = 40
+_FACING_COSINE = 0.45
+_LEAST_PAN_COSINE = np.cos(np.radians(18))
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Pans:
     def __init__(self, surface: SurfaceMap, thumbnail_of: Callable[[int], Grey]) -> None:
         self._map, self._thumbnail_of = surface, thumbnail_of
         self._swept: list[_Swept] = []  # since the camera last moved; the first one's pose can be trusted
+
+    @property
+    def under_way(self) -> bool:
+        return len(self._swept) > 2
 
     def is_pan(self, patch: Patch, followed: Registration) -> bool | None:
         """None if the picture hardly moved."""
@@ -76,12 +82,17 @@ class Pans:
         first, last = (self._map.patches[swept[index].patch] for index in (0, -1))
         lens = first.keyframe.frame_from_rays
         normals = cv2.decomposeHomographyMat(np.linalg.inv(followed.older_from_newer), lens)[3]
-        ahead = max(normals, key=lambda normal: normal[2, 0]).ravel()
-        turn = np.linalg.inv(lens) @ swept[-1].first_from_frame @ lens
-        old, new = _normal(first), np.linalg.inv(turn).T @ ahead
-        fold_rad = float(np.arccos(np.clip(old @ new / (np.linalg.norm(new) + 1e-12), -1, 1)))
-        if not np.isfinite(fold_rad) or fold_rad < np.radians(LEAST_FOLD_DEG) or not ahead.any():
+        turn, old = np.linalg.inv(lens) @ swept[-1].first_from_frame @ lens, _normal(first)
+        # A homography allows two planes. There is a corner only if none that faces the camera is the old one.
+        options = [normal.ravel() for normal in normals if normal[2, 0] > _FACING_COSINE]
+        turned = [(each := np.linalg.inv(turn).T @ option) / np.linalg.norm(each) for option in options]
+        nearest_cosine = max((old @ each for each in turned), default=1)
+        if turn[2, 2] / np.cbrt(np.linalg.det(turn)) > _LEAST_PAN_COSINE or nearest_cosine > np.cos(
+            np.radians(LEAST_FOLD_DEG)
+        ):
             return False
+        ahead, new = max(zip(options, turned, strict=True), key=lambda pair: pair[0][2])
+        fold_rad = float(np.arccos(old @ new))
         aside = new - old * (old @ new)
         aside /= np.linalg.norm(aside)
 
@@ -157,6 +168,7 @@ class Pans:
                     replace(
                         whole,
                         id=ids[side],
+                        role="pass",
                         face=face,
                         surface_from_frame=pose,
                         shown=cells,

@@ -91,15 +91,15 @@ def _face_seeds(supports: Array, stillness: Array) -> Array:
     return seeds
 
 
-def _unlike(colours: Image, faces: Sequence[Mask], unseen: Mask) -> Mask:
-    """What has no motion to go by, is open to the frame's edge, and has the colour of no face.
+def _unlike(colours: Image, faces: Sequence[Mask], unexplained: Mask) -> Mask:
+    """What is not seen to move with a face, is open to the frame's edge, and has the colour of no face.
 
-    That is the sky, and background that is about to leave the picture. A wide crack is blank too, but it is dark.
+    That is the sky, and background that is about to be hidden. A wide crack is blank too, but it is dark.
     """
     blank = cv2.morphologyEx(colours[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= _BLANK
     blue, green, red = colours.astype(np.int16).transpose(2, 0, 1)
     tones = np.array([green, 2 * (blue - green), 2 * (red - green)])
-    unlike = blank | unseen
+    unlike = blank | unexplained
     for face in faces:
         # The sky beside an edge seems to move with it, so the face's colours are taken from its grain.
         grain = face & ~grown(blank, 1)
@@ -107,7 +107,7 @@ def _unlike(colours: Image, faces: Sequence[Mask], unseen: Mask) -> Mask:
         low, usual, high = np.percentile(sample, (10, 50, 90), axis=1)[..., None, None]
         other = (tones < low - _OTHER_COLOUR) | (tones > high + _OTHER_COLOUR)
         unlike &= other[1] | other[2] | (other[0] & (green > usual[0]))
-        unlike &= unseen | (blue > 0.7 * (usual[0] + usual[1] / 2))
+        unlike &= unexplained | (blue > 0.7 * (usual[0] + usual[1] / 2))
     rim = np.pad(np.zeros(np.subtract(blank.shape, 2), bool), 1, constant_values=True)
     return larger_than(joined_to(unlike, rim), _LEAST_PIECE * rim.size) if unlike.any() else np.asarray(unlike)
 
@@ -177,7 +177,7 @@ def _seeds(parallax: Parallax, layers: list[Layer], colours: Image) -> tuple[Arr
         best = supports[[label - _OFF - 1 for label in faces]].max(axis=0)
         in_view = np.all([parallax.stays_in_view(face) for face in faces.values()], axis=0)
         foreign, rig = _foreign(parallax, list(faces.values()), best, in_view)
-        unlike = _unlike(colours, [seeds == label for label in faces], ~in_view & (best < _AGREES))
+        unlike = _unlike(colours, [seeds == label for label in faces], best < _AGREES)
         seeds[grown(unlike, 3)] = 0
         seeds[foreign | unlike] = _OFF
     return seeds, faces, grown(rig, 1)
@@ -189,7 +189,7 @@ def _partition(parallax: Parallax, layers: list[Layer], small: Image, window: _W
     seeds, faces, rig = _seeds(parallax, layers, colours)
     labels = _flooded(colours, seeds)
     edges = list(_split_at_edges(labels, seeds, faces, parallax))
-    cells = window.in_cells(np.where(rig, _OFF, labels))
+    cells = window.in_cells(np.where(rig | grown(labels == _OFF, 1), _OFF, labels))
     regions = {label: larger_than(cells == label, _LEAST_FACE / 3 * cells.size) for label in faces}
     order = sorted(
         (label for label in faces if regions[label].mean() > _LEAST_FACE), key=lambda label: -regions[label].sum()

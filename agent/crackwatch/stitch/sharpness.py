@@ -7,8 +7,10 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Mask
 
+DARK_BELOW, BLURRED_BELOW = 28, 0.12
 _NEAR_PX, _FAR_PX = 2, 8
 _ROWS = 56
+_NOISE = 1.2  # in grey levels: a picture with no more detail than this is not sharp
 _BLOCKS = (7, 14)
 _BOLDEST = 3  # times the usual contrast: no block counts for more
 
@@ -39,7 +41,14 @@ def clarity(grey: Grey, on_surface: Mask | None = None) -> Clarity:
 
     def kept_share(near: Array, far: Array) -> float:
         weights = np.minimum(_BOLDEST**2 * np.median(far) / (far + 1), 1)
-        return float((near @ weights / (far @ weights + 1)) ** 0.5)
+        return float(
+            (
+                near
+                @ weights
+                / (far @ weights + _NOISE**2 * counted.sum() * (height // step // rows) * (width // columns))
+            )
+            ** 0.5
+        )
 
     # Motion blurs one direction only, so the worse one counts.
     ratio = min(

@@ -12,7 +12,7 @@ from crackwatch.model.geometry import grid, project
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Edge, Face, Patch, Role
 from crackwatch.stitch.adjuster import Adjuster
-from crackwatch.stitch.anchoring import square_on, way_of
+from crackwatch.stitch.anchoring import beyond_frame, is_within_sight, square_on, way_of
 from crackwatch.stitch.features import Features
 from crackwatch.stitch.joining import Joiner
 from crackwatch.stitch.pans import Pans
@@ -25,7 +25,7 @@ _TRACKED_REACH, _LOOP_REACH = 0.05, 0.15  # shares of the frame's long side
 _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _CACHED_KEYFRAMES = 256
-_GRAZING = 4  # foreshortening
+_PASS = 0.15  # of the frame's long side
 
 
 class Stitcher:
@@ -33,6 +33,9 @@ class Stitcher:
         self._map, self._adjuster = surface, Adjuster(surface, live=live)
         self._features = lru_cache(_CACHED_KEYFRAMES)(stored_features)
         self._pans = Pans(surface, lambda keyframe_id: self._features(keyframe_id).thumbnail)
+        self._runs: dict[
+            int, tuple[float, list[int]]
+        ] = {}  # by a face's newest patch: its travel, and who waits for it
         self._joiner = Joiner(surface, self._described)
 
     def place(
@@ -56,7 +59,7 @@ class Stitcher:
         reshaped = [turned | self._recognise(draft) for draft in drafts]
         for draft, changed in zip(drafts, reshaped, strict=True):
             changed |= self._joiner.join_round_edges(self._now(draft))
-            self._adjuster.follow(self._now(draft).patch, reshaped=changed)
+            self._adjuster.follow(self._now(draft).patch, draft.patch.surface_from_frame, reshaped=changed)
 
     def _recognise(self, draft: Described) -> bool:
         """Ties a patch to ground that was seen before. Returns whether that joined, closed or split its face."""
@@ -102,22 +105,34 @@ class Stitcher:
             self._map.put(replace(patch, face=Face(self._map.next_face, patch.keyframe.subject)))
             return
         older, motion = self._map.patches[followed.link.older], followed.older_from_newer
-        if way_of(motion, patch.keyframe.size) == "along":
-            patch = replace(patch, role="pass")
-            if older.role == "transit":
-                self._map.put(replace(older, role="pass"))
-        self._map.put(replace(patch, face=older.face, surface_from_frame=older.surface_from_frame @ motion))
+        if (older.surface_from_frame @ motion)[2] @ [
+            *patch.focus,
+            1,
+        ] <= 0:  # so the face cannot lie as it was thought to
+            self._map.move(
+                older.face.id, older.face, patch.surface_from_frame @ np.linalg.inv(older.surface_from_frame @ motion)
+            )
+            older = self._map.patches[older.id]
+        patch = self._map.put(replace(patch, face=older.face, surface_from_frame=older.surface_from_frame @ motion))
+        self._note_travel(older, patch, motion)
         self._map.link(followed.link)
         self._joiner.follow(followed.link)
+
+    def _note_travel(self, older: Patch, patch: Patch, motion: Homography) -> None:
+        """Patches are a pass once the camera has gone along the face for a stretch. A glance aside is none."""
+        travel, run = self._runs.pop(older.id, (0.0, [older.id]))
+        if (way := way_of(motion, patch.keyframe.size)) == "along":
+            travel += beyond_frame(motion, patch.keyframe.size)
+        if way in {"along", "still"}:
+            for each in filter(None, map(self._map.patches.get, [*run, patch.id])) if travel > _PASS else ():
+                if each.role == "transit":
+                    self._map.put(replace(each, role="pass"))
+            self._runs[patch.id] = travel, [patch.id] if travel > _PASS else [*run, patch.id]
 
     def _has_swept_off(self, patch: Patch, followed: Registration) -> bool:
         """A pan may go on past the horizon of the face where it began."""
         pose = self._map.patches[followed.link.older].surface_from_frame @ followed.older_from_newer
-        before_horizon = pose[2] @ [*patch.focus, 1] > 0
-        return not before_horizon or (
-            replace(patch, surface_from_frame=pose).foreshortening > _GRAZING
-            and bool(self._pans.is_pan(patch, followed))
-        )
+        return not is_within_sight(pose, patch) and (self._pans.under_way or bool(self._pans.is_pan(patch, followed)))
 
     def _close_loops(self, new: Described) -> bool:
         """Returns False if the ground that the map expects here turns out to be a look-alike."""

@@ -133,6 +133,8 @@ class SurfaceMap:
         keyframe, face = patch.keyframe, patch.face
         if before := self.patches.get(patch.id):
             self._of_face[before.face.id].discard(patch.id)
+            if before.face.id != face.id and not self._of_face[before.face.id]:
+                del self.faces[before.face.id]
         else:
             self._boxes = np.vstack([self._boxes, np.full((max(patch.id + 1 - len(self._boxes), 0), 4), np.nan)])
             if self._of_keyframe[keyframe.id]:
@@ -174,8 +176,6 @@ class SurfaceMap:
         """Carries all of a face's patches into another face, or into another form of the same one."""
         for patch in self.members(face):
             self.put(replace(patch, face=onto, surface_from_frame=transform @ patch.surface_from_frame))
-        if onto.id != face:
-            del self.faces[face]
 
     def remove(self, face: int) -> None:
         """A keyframe goes with its last patch."""
