@@ -1,23 +1,30 @@
 """Counts, measures and drift on simulated flights. Run: python benchmarks/flights.py [--seeds 1 2 3] [SCENARIO ...]"""
 
 import argparse
+import itertools
 import json
 import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import cv2
 import numpy as np
 from measuring import film
 
 import crackwatch
 from crackwatch.arrays import Image
 from crackwatch.capture.photos import find_photos
-from crackwatch.model.geometry import resampled
+from crackwatch.model.geometry import resampled, resizing
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import Camera, flight_over, hover, lanes, poses, views
 from crackwatch.simulate.pier import pier_views
+from crackwatch.simulate.scenes import SCENES
 from crackwatch.simulate.wall import generate_wall
+
+_SCENE_CAMERAS = (Camera((1024, 576)), Camera((1200, 676)))
+_QUALITIES = {"1080p": (1, None), "720p": (2 / 3, None), "2mbit": (1, 2000)}
+_MM_PER_PX = 0.3
 
 
 class Flights:
@@ -25,7 +32,9 @@ class Flights:
         self._seeds = seeds
 
     def _survey(self, name: str, pictures: Iterable[Image], **settings: float | None) -> scoring.Survey:
-        video = film(name, lambda: pictures)
+        return self._surveyed(film(name, lambda: pictures), **settings)
+
+    def _surveyed(self, video: Path, **settings: float | None) -> scoring.Survey:
         with tempfile.TemporaryDirectory() as out:
             crackwatch.run(video, out, crackwatch.load_settings(None, **settings))
             return dict(json.loads(Path(out, "survey.json").read_text()))
@@ -91,6 +100,60 @@ class Flights:
             survey = self._survey(f"pier-{seed}", pier_views(wall.image, Camera(), 1.5, 30, seed))
             measured = [segment["girth_px"] and round(segment["girth_px"]) for segment in survey["segments"]]
             print(f"pier: {len(survey['cracks'])}/{len(wall.cracks)}, girth {measured} of {girth} px")
+
+    def structures(self) -> None:
+        """From a file with a scale, and live with no focal length. With CRACKWATCH_DATA, also over a real photograph."""
+        data = os.environ.get("CRACKWATCH_DATA")
+        photo = find_photos(Path(data, "train/textures/ph_concrete_wall_004.jpg"))[0].read()[0] if data else None
+        for name, build in SCENES.items():
+            counts, errors = [], []
+            for seed, camera, surface in zip(
+                self._seeds, itertools.cycle(_SCENE_CAMERAS), itertools.cycle([None, photo])
+            ):
+                scene, film_name = build(camera, seed, surface), f"{name}-{seed}-{camera.size[0]}-{surface is None}"
+                survey = self._survey(
+                    film_name, scene.views(), focal_px=camera.focal_px, standoff_m=camera.focal_px / 1000
+                )
+                live = self._survey(film_name, (), realtime=True)
+                counts.append(f"{len(survey['cracks'])} and {len(live['cracks'])} of {len(scene.cracks)}")
+                errors += [
+                    (found["angle_deg"] - true.angle_deg, found["length_mm"] / true.length_px - 1)
+                    for true, found in scoring.matched_by_shape(survey, scene.cracks)
+                ]
+            angle, length = np.abs(errors).T
+            print(
+                f"{name}: {', '.join(counts)}; worst angle {angle.max():.1f}°, length median {np.median(length):.1%}, worst {length.max():.1%}"
+            )
+
+    def repeatability(self) -> None:
+        """Each real surface in both directions, at three qualities. Needs CRACKWATCH_DATA."""
+        for photo in find_photos(Path(os.environ["CRACKWATCH_DATA"], "check", "surfaces", "images")):
+            image, camera, seed, flown = photo.read()[0], Camera(), self._seeds[0], []
+            there = flight_over((image.shape[1], image.shape[0]), camera, seed, 60)
+            for (way, step), (quality, (zoom, kbit_s)) in itertools.product(
+                {"on": 1, "back": -1}.items(), _QUALITIES.items()
+            ):
+                flight = there[::step]
+                pictures = (
+                    cv2.resize(each, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+                    for each in views(image, flight, camera, seed)
+                )
+                video = film(
+                    f"{photo.path.stem}-{seed}-{way}-{quality}", lambda pictures=pictures: pictures, kbit_s=kbit_s
+                )
+                survey = self._surveyed(video, mm_per_px=_MM_PER_PX / zoom)
+                paths = scoring.true_paths(survey, [pose @ resizing(1 / zoom) for pose in flight])
+                flown.append([np.vstack([resampled(path, 1) for path in own]) for own in paths])
+            totals = [sum(map(len, cracks)) for cracks in flown]
+            long = [crack for cracks in flown for crack in cracks if len(crack) > 300]
+            lost = sum(
+                scoring.within(crack, np.vstack([np.empty((0, 2)), *cracks]), 12).mean() < 0.2
+                for crack in long
+                for cracks in flown
+            )
+            print(
+                f"{photo.path.name}: total lengths {totals} px, {np.ptp(totals) / max(totals):.0%} apart; of {len(long)} long cracks, {lost} of {5 * len(long)} second looks lost one"
+            )
 
     def real_surfaces(self) -> None:
         """Needs CRACKWATCH_DATA."""

@@ -20,11 +20,11 @@ CRACKWATCH = [sys.executable, "-m", "crackwatch"]
 WALL = (6600, 2600)
 
 
-def film(name: str, pictures: Callable[[], Iterable[Image]], fps: int = 30) -> Path:
+def film(name: str, pictures: Callable[[], Iterable[Image]], fps: int = 30, kbit_s: int | None = None) -> Path:
     if not (video := KEPT / f"{name}.mp4").exists():
         print(f"filming {name}...", file=sys.stderr, flush=True)
         KEPT.mkdir(parents=True, exist_ok=True)
-        write_video(partial := KEPT / "partial.mp4", pictures(), fps)
+        write_video(partial := KEPT / "partial.mp4", pictures(), fps, kbit_s)
         partial.replace(video)
     return video
 

@@ -13,7 +13,7 @@ import cv2
 import torch
 
 from crackwatch import Settings
-from crackwatch_export import courses
+from crackwatch_export import plans
 from crackwatch_export.checkpoint import SHIPPED, Checkpoint
 from crackwatch_export.data.formats import read_labels
 from crackwatch_export.data.samples import project_sources
@@ -28,13 +28,13 @@ def compare(name: str, data: Path, out: Path, minutes: float) -> None:
     state = Checkpoint.begin(name, path := out / f"{name}.pt")
     budget = Budget(minutes=minutes, clock=time.process_time)
     if name in PATCH_SIZES:
-        sweep = courses.follow_paper(state, courses.read_sets([data / "train/crack-seg/train"]), budget, path, 0)
+        sweep = plans.follow_paper(state, plans.read_sets([data / "train/crack-seg/train"]), budget, path, 0)
         print(
             f"{name}: {state.step} steps, at threshold {state.threshold}: {sweep[f'{state.threshold:g}']}", flush=True
         )
         return
-    sources = project_sources(data / "train", courses.labeller_from(SHIPPED / "wide-cracknet.pt"))
-    train(state, courses.dense_course(state.network, sources, state.step), budget, path)
+    sources = project_sources(data / "train", plans.labeller_from(SHIPPED / "wide-cracknet.pt"))
+    train(state, plans.dense_plan(state.network, sources, state.step), budget, path)
     export(state, onnx := path.with_suffix(".onnx"))
     for held_out in ("train/crack-seg/val", "check/bridge"):
         figures = score_set(held_out, partial(read_labels, data / held_out), [], Settings(detector=str(onnx)), out)

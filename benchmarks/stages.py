@@ -10,11 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 _STAGES = {
-    "tracking": ["stitch.tracking.Tracker.step", "feed.clarity"],
-    "registration": ["preparation.find_features", "stitch.stitcher.Stitcher.place", "stitch.stitcher.Stitcher.finish"],
-    "coverage": ["surveyor.worth_inspecting"],
-    "tracing and measuring": ["surveyor.trace", "cracks.census.Census.update"],
-    "colour and keyframe JPEG": ["capture.lens.Lens.picture", "preparation.jpeg"],
+    "tracking": ["stitch.tracking.Tracker.step", "stitch.selection.shrunk", "flight.feed.clarity"],
+    "telling faces apart": ["flight.preparation.Preparer._best_pair", "stitch.partition.FlowPair.partition"],
+    "registration": [
+        "flight.preparation.find_features",
+        "stitch.stitcher.Stitcher.place",
+        "stitch.stitcher.Stitcher.finish",
+    ],
+    "coverage": ["flight.surveyor.worth_inspecting"],
+    "tracing and measuring": ["flight.surveyor.trace", "findings.census.Census.update"],
+    "colour and keyframe JPEG": ["capture.lens.Lens.picture", "flight.preparation.jpeg"],
 }
 
 
@@ -22,7 +27,7 @@ def main(source: str) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import cv2
 
-    from crackwatch import pipeline
+    from crackwatch.flight import loop
     from crackwatch.infer.networks import _Network
 
     cv2.setNumThreads(1)
@@ -45,7 +50,7 @@ def main(source: str) -> None:
             in_class = path[-1][0].isupper()
             module = importlib.import_module(".".join(["crackwatch", *path[: len(path) - in_class]]))
             clock(getattr(module, path[-1]) if in_class else module, name, stage)
-    clock(pipeline, "write_pictures", "mosaic", time.process_time)
+    clock(loop, "write_outputs", "mosaic", time.process_time)
     load = _Network.__init__
 
     def loaded(network: _Network, *arguments: Any) -> None:
@@ -60,7 +65,7 @@ def main(source: str) -> None:
 
     _Network.__init__ = loaded
     with tempfile.TemporaryDirectory() as out:
-        pipeline.run(source, out)
+        loop.run(source, out)
     spent["decoding, store and the rest"] = time.process_time() - sum(spent.values())
     for stage, seconds in spent.most_common():
         print(f"  {stage:30}{seconds:6.2f} s")

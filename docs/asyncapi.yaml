@@ -316,9 +316,36 @@ components:
           items: {$ref: '#/components/schemas/Part'}
           title: Parts
           type: array
+        graded_width_px:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          title: Graded Width Px
+        graded_width_mm:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          title: Graded Width Mm
+        graded_width_is_upper_bound: {default: false, title: Graded Width Is Upper Bound, type: boolean}
+        length_by_state_mm:
+          anyOf:
+          - additionalProperties: {type: number}
+            type: object
+          - {type: 'null'}
+          default: null
+          title: Length By State Mm
+        state_reason:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: State Reason
       required: [id, segment, paths, orientation, angle_deg, slope, confidence, length_px, length_by_orientation_px, width_px,
         max_width_px, width_uncertainty_px, width_is_upper_bound, keyframe, length_mm, length_by_orientation_mm, width_mm,
-        max_width_mm, width_uncertainty_mm, spacing_mm, condition_state, seen_at, position, parts]
+        max_width_mm, width_uncertainty_mm, spacing_mm, condition_state, seen_at, position, parts, graded_width_px, graded_width_mm,
+        graded_width_is_upper_bound, length_by_state_mm, state_reason]
       title: Crack
       type: object
     CrackEvent:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from crackwatch.config import Settings, load_settings
     from crackwatch.errors import CrackwatchError
     from crackwatch.findings.finder import CrackFinder
+    from crackwatch.findings.width import measure_width
     from crackwatch.flight.loop import run
     from crackwatch.flight.single_photos import segment
     from crackwatch.ground.compare.changes import compare
@@ -21,19 +22,21 @@ __all__ = [
     "Settings",
     "compare",
     "load_settings",
+    "measure_width",
     "run",
     "segment",
     "write_report",
 ]
 
 _MODULES = {
-    "Crack": "findings.crack",
+    "Crack": "model.findings",
     "CrackFinder": "findings.finder",
     "CrackwatchError": "errors",
     "Settings": "config",
     "compare": "ground.compare.changes",
     "write_report": "ground.report.deliverables",
     "load_settings": "config",
+    "measure_width": "findings.width",
     "run": "flight.loop",
     "segment": "flight.single_photos",
 }

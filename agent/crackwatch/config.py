@@ -57,8 +57,10 @@ class LinkSettings(_Section):
 
 
 class CrackSettings(_Section):
-    min_length_px: Positive = 100
-    max_gap_px: Annotated[float, Field(ge=0, le=500)] = 60
+    min_length_mm: Positive = 40
+    max_gap_mm: Positive = 30
+    min_length_px: Positive | None = None
+    max_gap_px: Annotated[float, Field(ge=0, le=500)] | None = None
     min_confidence: Share | None = None
     gate: Share | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None

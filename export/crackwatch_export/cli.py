@@ -30,8 +30,8 @@ def _positive(text: str) -> float:
 
 
 def _own_photos(arguments: Namespace) -> "list[Labels]":
-    from crackwatch_export.courses import read_sets
     from crackwatch_export.data.formats import read_colours
+    from crackwatch_export.plans import read_sets
 
     if arguments.labelmap and not arguments.labelmap.is_file():
         raise CrackwatchError(f"{arguments.labelmap} does not exist")
@@ -44,7 +44,7 @@ def _train(arguments: Namespace) -> None:
     _need_training_packages()
     import torch
 
-    from crackwatch_export import courses
+    from crackwatch_export import plans
     from crackwatch_export.checkpoint import Checkpoint
     from crackwatch_export.data import samples
     from crackwatch_export.training import Budget, train
@@ -52,16 +52,16 @@ def _train(arguments: Namespace) -> None:
     torch.manual_seed(arguments.seed)
     project_data = samples.is_project_data(arguments.data[0]) and len(arguments.data) == 1 and not arguments.paper
     photos = [] if project_data else _own_photos(arguments)
-    classes = courses.class_names(photos)
+    classes = plans.class_names(photos)
     if unknown := set(arguments.classes or ()) - set(classes):
         raise CrackwatchError(f"the data has no class {unknown.pop()}; it has {', '.join(classes)}")
     classes = [name for name in classes if name in {"crack", *(arguments.classes or classes)}]
     state = Checkpoint.begin(arguments.network, arguments.checkpoint, classes, arguments.start_from)
     budget = Budget(arguments.steps and math.ceil(arguments.steps), arguments.minutes, arguments.cool_down)
     if arguments.paper:
-        courses.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
+        plans.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
     elif budget.left(state) > 0:
-        teacher = arguments.teacher and courses.labeller_from(arguments.teacher)
+        teacher = arguments.teacher and plans.labeller_from(arguments.teacher)
         sources = (
             samples.project_sources(arguments.data[0], teacher)
             if project_data
@@ -69,7 +69,7 @@ def _train(arguments: Namespace) -> None:
         )
         train(
             state,
-            courses.dense_course(state.network, sources, arguments.seed + state.step),
+            plans.dense_plan(state.network, sources, arguments.seed + state.step),
             budget,
             arguments.checkpoint,
         )
@@ -158,7 +158,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     export.set_defaults(handler=_export)
 
     evaluate = commands.add_parser("evaluate", help="measure models on labelled photos, as the agent runs them")
-    evaluate.add_argument("sets", nargs="+", type=Path, metavar="SET", help=_SETS_HELP)
+    sets_help = f"{_SETS_HELP}; SET@8 allows 8 px and SET@x2 enlarges it; or a CSV file of measured widths"
+    evaluate.add_argument("sets", nargs="+", type=Path, metavar="SET", help=sets_help)
     evaluate.add_argument("--out", type=Path, required=True, help="for figures.json and sheets of the worst cases")
     evaluate.add_argument(
         "--segmenter", action="append", help="a name, an ONNX file, or ridge for the baseline; may be repeated"

@@ -28,9 +28,9 @@ STAGES = (
 def reproduce(data: Path, out: Path, share: float = 1.0) -> None:
     """Runs `share` of each stage's steps. Called again, it goes on where it stopped."""
     from crackwatch_export.checkpoint import Checkpoint
-    from crackwatch_export.courses import dense_course, labeller_from
     from crackwatch_export.data.samples import project_sources
     from crackwatch_export.onnx_export import export
+    from crackwatch_export.plans import dense_plan, labeller_from
     from crackwatch_export.training import Budget, train
 
     for stage in STAGES:
@@ -41,6 +41,6 @@ def reproduce(data: Path, out: Path, share: float = 1.0) -> None:
         budget = Budget(max(round(stage.steps * share), 1), cool_down=stage.cool_down / stage.steps)
         if budget.left(state) > 0:
             sources = project_sources(data, labeller_from(out / f"{stage.teacher}.pt") if stage.teacher else None)
-            train(state, dense_course(state.network, sources, state.step), budget, path)
+            train(state, dense_plan(state.network, sources, state.step), budget, path)
     for network in SHIPPED:
         export(Checkpoint.load(out / f"{network}.pt"), out / f"{network}.onnx")

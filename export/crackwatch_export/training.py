@@ -32,7 +32,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Course:
+class Plan:
     """What a network is shown, and how it is corrected."""
 
     sample: Callable[[], LabelledPhoto]
@@ -42,7 +42,7 @@ class Course:
     sgd: bool = False
 
 
-def _optimiser(state: Checkpoint, course: Course) -> torch.optim.Optimizer:
+def _optimiser(state: Checkpoint, plan: Plan) -> torch.optim.Optimizer:
     parameters = list(state.network.parameters())
     groups = [
         {"params": [value for value in parameters if value.ndim > 1], "weight_decay": 0.03},
@@ -50,7 +50,7 @@ def _optimiser(state: Checkpoint, course: Course) -> torch.optim.Optimizer:
     ]
     optimiser = (
         torch.optim.SGD(parameters, momentum=0.9)
-        if course.sgd
+        if plan.sgd
         else torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
     )
     if state.optimiser and len(state.optimiser["param_groups"]) == len(optimiser.param_groups):
@@ -58,21 +58,21 @@ def _optimiser(state: Checkpoint, course: Course) -> torch.optim.Optimizer:
     return optimiser
 
 
-def train(state: Checkpoint, course: Course, budget: Budget, out: Path) -> None:
+def train(state: Checkpoint, plan: Plan, budget: Budget, out: Path) -> None:
     """Warms up, holds the learning rate, then cools down. Holding lets a run be extended without starting again."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     half = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
     network = state.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser, first_step = _optimiser(state, course), 0 if state.optimiser else state.step
-    pool = MiningPool(course.sample, network.fresh_share, state.step)
+    optimiser, first_step = _optimiser(state, plan), 0 if state.optimiser else state.step
+    pool = MiningPool(plan.sample, network.fresh_share, state.step)
     losses: list[float] = []
     stepped_at = saved_at = logged_at = budget.clock()
     while (left := budget.left(state)) > 0:
         factor = min((state.step - first_step + 1) / _WARM_UP_STEPS, 1.0, left / max(budget.cool_down, 1e-9))
         for group in optimiser.param_groups:
-            group["lr"] = course.learning_rate * factor
+            group["lr"] = plan.learning_rate * factor
         with torch.autocast(device, torch.bfloat16, enabled=half):
-            loss, hardness = course.loss(pool.batch(course.batch_size))
+            loss, hardness = plan.loss(pool.batch(plan.batch_size))
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)

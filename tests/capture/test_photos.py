@@ -60,7 +60,7 @@ def test_segment_writes_upright_masks_for_any_kind_of_photo(wall, photos, tmp_pa
     for entry in entries:
         mask = cv2.imread(str(tmp_path / "out" / entry["mask"]), cv2.IMREAD_UNCHANGED)
         assert (mask.shape, set(np.unique(mask))) == ((620, 900), {0, 255})
-        assert scoring.centreline_tally(scoring.centreline(mask > 0), wall.cracks[0].path).f1 > 0.9
+        assert scoring.centreline_tally(scoring.centreline(mask > 0), wall.cracks[0].path).f1 > 0.95
         assert [(found["orientation"], found["width_mm"]) for found in entry["cracks"]] == [
             ("horizontal", pytest.approx(1.5, abs=0.25))
         ]

@@ -15,6 +15,7 @@ from crackwatch import CrackFinder, Settings
 from crackwatch.config import AlertRule, CrackSettings, GradingSettings
 from crackwatch.findings.branches import trees
 from crackwatch.findings.grading import graded, meets
+from crackwatch.findings.limits import Limits
 from crackwatch.findings.linking import connect, placed
 from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.orientation import classify
@@ -23,9 +24,12 @@ from crackwatch.findings.tracing import trace
 from crackwatch.infer.inspector import Inspection, Request
 from crackwatch.infer.tiling import Tiler
 from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import resampled
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
-from crackwatch.simulate.wall import generate_wall
+from crackwatch.simulate.scoring import within
+from crackwatch.simulate.strokes import crack_path
+from crackwatch.simulate.wall import TrueCrack, generate_wall
 
 SETTINGS = CrackSettings()
 PATCH = Patch.whole(Keyframe(0, 0, 0, (600, 600)))
@@ -35,8 +39,8 @@ def cracks_of(lines, thickness=1, grey=None):
     mask = np.zeros((600, 600), np.uint8)
     cv2.polylines(mask, [np.round(line).astype(np.int32) for line in lines], False, 255, thickness)
     samples = trace(200 - mask // 2 if grey is None else grey, Inspection(None, mask, np.empty((0, 5))), 0.5)
-    figures = connect(placed(PATCH, samples, np.arange(len(samples))), SETTINGS, PATCH.face)
-    return [measure(figure, 1, None, Settings()) for figure in figures if is_crack(figure, SETTINGS)]
+    figures = connect(placed(PATCH, samples, np.arange(len(samples))), Limits(SETTINGS), PATCH.face)
+    return [measure(figure, 1, None, Settings()) for figure in figures if is_crack(figure, Limits(SETTINGS))]
 
 
 def through_centre(heading_deg, start=-200, end=200):
@@ -149,14 +153,17 @@ def test_a_gap_is_bridged_to_any_piece_but_a_doubtful_fragment_at_the_tip(piece_
     mask[300, 100:400], mask[300, 445 : 445 + piece_px] = 255, 255 if sure else 210
     mask[300, 510:590] = 255 * beyond
     samples = trace(200 - mask // 2, Inspection(None, mask, None), 0.5)
-    figures = connect(placed(PATCH, samples, np.arange(len(samples))), settings, PATCH.face)
+    figures = connect(placed(PATCH, samples, np.arange(len(samples))), Limits(settings), PATCH.face)
     assert max(measure(figure, 1, None, Settings()).length_px for figure in figures) == pytest.approx(length_px, abs=4)
 
 
-def test_a_crack_is_followed_far_beyond_its_box():
+def test_a_crack_is_followed_far_beyond_its_box(monkeypatch):
     wall = generate_wall((1900, 700), 7, [support.crack((100, 300), 3, 1700)])
     finder = CrackFinder()
     finder.inspector.detector = (detector := Mock(crack_classes=[0]))
+    detector.side_effect = lambda tiles, _least: [np.empty((0, 6)) for _ in tiles]
+    assert len(finder(wall.image).cracks) == 1  # the coarse look needs no box
+    monkeypatch.setattr(finder.inspector, "_coarse_look", lambda *_: np.zeros((200, 500), np.uint8))
     box, nothing = np.array([[100.0, 280, 150, 330, 0.9, 0]]), np.empty((0, 6))
     detector.side_effect = lambda tiles, _least: [nothing if index else box for index, _ in enumerate(tiles)]
     assert [found.length_px for found in finder(wall.image).cracks] == [
@@ -190,7 +197,7 @@ def crack(surveyed):
     ],
 )
 def test_suggested_state(crack, concrete, width, bound, spacing, state):
-    crack = replace(crack, width_mm=width, width_is_upper_bound=bound, spacing_mm=spacing)
+    crack = replace(crack, graded_width_mm=width, graded_width_is_upper_bound=bound, spacing_mm=spacing)
     assert graded(crack, GradingSettings(concrete=concrete)).condition_state == state
 
 
@@ -205,8 +212,67 @@ def test_only_a_network_that_encloses_cells_has_a_spacing(side, pixel):
 
 
 def test_a_rule_needs_all_its_limits_and_a_resolved_width(crack):
-    wide = replace(crack, width_mm=2, length_mm=400, orientation="diagonal", width_is_upper_bound=False)
+    wide = replace(crack, graded_width_mm=2, length_mm=400, orientation="diagonal", graded_width_is_upper_bound=False)
     rule = AlertRule(name="shear", min_width_mm=1, min_length_mm=300, orientation="diagonal")
     assert meets(wide, rule)
-    for change in ({"length_mm": 200}, {"orientation": "vertical"}, {"width_is_upper_bound": True}, {"width_mm": None}):
+    for change in (
+        {"length_mm": 200},
+        {"orientation": "vertical"},
+        {"graded_width_is_upper_bound": True},
+        {"graded_width_mm": None},
+    ):
         assert not meets(replace(wide, **change), rule)
+
+
+def test_a_faint_stretch_joins_a_crack_but_does_not_lengthen_it():
+    probability = np.zeros((600, 600), np.uint8)
+    path = support.crack((20, 300), 0, 560).path.round().astype(np.int32)
+    cv2.polylines(probability, [path], False, 130, 3)
+    cv2.polylines(probability, [path[:45], path[90:135]], False, 250, 3)
+    samples = trace(200 - probability // 2, Inspection(None, probability, None), 0.8)
+    assert (len(set(samples["path"])), samples["xy"][:, 0].max()) == (1, pytest.approx(path[134, 0], abs=6))
+
+
+@pytest.mark.parametrize(("straight", "level", "kept"), [(False, 215, True), (True, 215, False), (True, 250, True)])
+def test_a_dead_straight_line_must_be_surer(straight, level, kept):
+    path = through_centre(10) if straight else support.crack((100, 300), 10, 400).path
+    probability = cv2.polylines(np.zeros((600, 600), np.uint8), [path.round().astype(np.int32)], False, level, 3)
+    assert bool(len(trace(200 - probability // 2, Inspection(None, probability, None), 0.8))) == kept
+
+
+def test_long_pieces_are_one_crack_across_a_longer_gap():
+    lines = [
+        np.array([(0, 100), (599, 100), (599, 300), (370, 300)]),
+        np.array([(230, 300), (1, 300), (1, 500), (599, 500)]),
+    ]
+    assert len(cracks_of(lines, 3)) == 1
+
+
+@pytest.mark.parametrize("mm_per_px", [0.15, 0.3, 0.6])
+def test_with_a_scale_the_limits_are_in_millimetres(mm_per_px):
+    limits = Limits(CrackSettings(), mm_per_px)
+    assert (limits.min_length_px(1) * mm_per_px, limits.max_gap(np.array(1.0)) * mm_per_px) == pytest.approx((40, 30))
+    assert Limits(CrackSettings(min_length_px=150, max_gap_px=20), mm_per_px).min_length_px(1) == 150
+
+
+def test_the_state_follows_the_widest_stretch_and_the_length_is_shared_out():
+    path = support.crack((100, 300), 5, 1000).path
+    cut = len(path) * 2 // 5
+    wall = generate_wall((1200, 700), 8, [TrueCrack(path[: cut + 1], 11), TrueCrack(path[cut:], 3)])
+    (found,) = CrackFinder(Settings(mm_per_px=0.2))(wall.image).cracks
+    assert (found.width_mm, found.graded_width_mm) == pytest.approx((0.6, 2.2), abs=0.2)
+    assert (found.condition_state, "over 1.27 mm" in found.state_reason) == (3, True)
+    shares = {state: length / found.length_mm for state, length in found.length_by_state_mm.items()}
+    assert shares == pytest.approx({"unknown": 0, "1": 0, "2": 0.6, "3": 0.4}, abs=0.05)
+    assert meets(found, AlertRule(name="wide", min_width_mm=1.27))
+
+
+@pytest.mark.parametrize("width_px", [12, 45, 110])
+def test_a_wide_crack_has_one_centreline_in_its_middle(width_px):
+    path = crack_path(
+        np.random.default_rng(width_px), np.array([-50.0, 400]), 0.2, 1900, grain_px=width_px / 3, roughness=0.08
+    )
+    wall = generate_wall((1800, 1200), 9, [TrueCrack(path, width_px)])
+    (found,) = CrackFinder()(wall.image).cracks
+    assert (len(found.paths), found.width_px) == (1, pytest.approx(width_px, rel=0.1))
+    assert within(resampled(np.array(found.paths[0]), 5), resampled(path, 1), 2 + width_px / 5).mean() > 0.9

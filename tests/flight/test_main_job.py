@@ -115,11 +115,9 @@ def test_a_finished_file_is_not_read_again(flight, surveyed, tmp_path):
 
 @pytest.mark.lengthy
 def test_the_papers_segmenter_is_one_setting_away(flight, tmp_path):
-    """It misses wide cracks with smooth edges, as the model card says, so only the thin ones are asked of it."""
     survey = survey_of(flight.video, tmp_path, segmenter="doc-cracknet")
     assert survey["sources"][0]["setup"]["segmenter"].startswith("doc-cracknet")
-    thin = [found for true, found in scoring.paired(survey, flight.poses, flight.wall.cracks) if true.width_px < 4]
-    assert [len(found) for found in thin] == [1, 1]
+    assert_each_crack_once(survey, flight)
 
 
 def test_the_agent_runs_without_pytorch(flight, tmp_path):

@@ -87,7 +87,7 @@ def test_a_fat_label_is_tightened_to_the_dark_line(wall):
 @pytest.fixture(scope="module")
 def small_data(data, tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    for folder in ("crack-seg/train", "uav75/train", "mdmcs", "sdnet-walls", "."):
+    for folder in ("crack-seg/train", "uav75/train", "mdmcs", "sdnet-walls", "decks", "masonry", "."):
         for part in (data / "train" / folder).iterdir():
             if part.name in {"images", "labels", "masks", "tiles", "textures"}:
                 (root / folder / part.name).mkdir(parents=True)
@@ -141,3 +141,10 @@ def test_a_file_that_is_no_checkpoint_is_named(tmp_path):
     (tmp_path / "notes.pt").write_text("hello")
     with pytest.raises(CrackwatchError, match=r"notes\.pt is missing or is not"):
         Checkpoint.load(tmp_path / "notes.pt")
+
+
+def test_widths_agree_with_those_measured_on_site(data, tmp_path):
+    assert main(["evaluate", str(data / "check/widths.csv"), "--out", str(tmp_path)]) == 0
+    figures = json.loads((tmp_path / "figures.json").read_text())["widths"]
+    assert figures["mean_error_px"] <= 0.25 and 0.9 <= figures["within_two_errors"] <= 0.99
+    assert figures["bounds_broken"] <= 0.05 and figures["unread"] <= 5

@@ -18,6 +18,7 @@ from crackwatch_export.checkpoint import Checkpoint, build
 from crackwatch_export.cli import main
 from crackwatch_export.data.formats import read_labels
 from crackwatch_export.data.labels import outer_boxes
+from crackwatch_export.finetune import verdict
 from crackwatch_export.networks.names import ATTENTION, DETECTORS, PATCH_SIZES
 
 SIZE, CLASSES = (480, 360), ["rust", "Crack"]
@@ -183,3 +184,14 @@ def test_an_ultralytics_export_is_taken_as_it_is(flight, tmp_path):
     model.save(tmp_path / "own.pt")
     exported = YOLO(tmp_path / "own.pt").export(format="onnx", imgsz=320, simplify=False)
     assert_each_crack_once(survey_of(flight.video, tmp_path / "out", detector=str(exported)), flight)
+
+
+@pytest.mark.parametrize(("recall", "recommended"), [(0.88, True), (0.36, False)])
+def test_models_that_miss_more_cracks_are_not_recommended(tmp_path, recall, recommended):
+    before = {"centreline": {"f1": 0.5, "recall": 0.88}, "classes": {"crack": {}}}
+    after = {
+        "centreline": {"f1": 0.52, "recall": recall},
+        "classes": {"crack": {}, "spalling": {"mAP50": 0.7, "recall": 0.6}},
+    }
+    said = "\n".join(verdict(before, after, tmp_path))
+    assert ("--detector" in said, "spalling: mAP50 0.000 before, 0.700 after" in said) == (recommended, True)

@@ -14,20 +14,22 @@ import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.config import Settings
-from crackwatch.findings.linking import PLACED, Centrelines, connect, placed
+from crackwatch.findings.limits import Limits
+from crackwatch.findings.linking import LONGEST_GAP, PLACED, SLACK_SHARE, Centrelines, connect, placed
 from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.unfolding import Folds, across_edges
 from crackwatch.model.findings import Anchored, Changes, Crack, Position
 from crackwatch.model.geometry import bounds, inside, project
 from crackwatch.model.patch import Patch
 from crackwatch.model.shapes import touching
-from crackwatch.stitch.coverage import best_view_of
+from crackwatch.stitch.coverage import better_views
 from crackwatch.stitch.edges import folds, scales
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _SAME_PLACE_PX = 14
 _LEAST_SHARED = 0.3
 _MAX_ANCHORS = 64
+_SURE = 0.9
 _RESCALE_SHARE = 0.005
 _NO_POINTS = np.empty(0, PLACED)
 
@@ -86,6 +88,9 @@ class Census:
         points = np.vstack([np.empty((0, 2)), *seen])
         return np.asarray(points[inside(points, patch.keyframe.size)])
 
+    def _limits(self, face: int) -> Limits:
+        return Limits(self._settings.cracks, self._scales.get(face))
+
     def _rescaled(self, faces: list[int] | None, tolerance: float) -> Iterator[int]:
         for face, scale in scales(self._map, faces).items():
             before = self._scales.get(face)
@@ -99,10 +104,21 @@ class Census:
         if not (patch := self._map.patches.get(patch_id)) or not len(samples := self._samples_of(patch.keyframe.id)):
             self._points[patch_id] = _NO_POINTS
             return len(before) > 0
-        chosen = np.flatnonzero(best_view_of(self._map, patch, samples["xy"]))
+        chosen = np.flatnonzero(self._speaks_for(patch, samples))
         if changed := (moved and len(chosen) > 0) or not np.array_equal(chosen, before["index"]):
             self._points[patch_id] = placed(patch, samples, chosen)
         return changed
+
+    def _speaks_for(self, patch: Patch, samples: Array) -> Array:
+        """A place is measured from its best view. But a sure line stands though a view that is little better missed it."""
+        kept, better = better_views(self._map, patch, samples["xy"])
+        doubtful = samples["probability"] < max(self._limits(patch.face.id).min_confidence, _SURE)
+        for view in better:
+            theirs = self._samples_of(view.patch.keyframe.id)["xy"]
+            reach = _SAME_PLACE_PX + SLACK_SHARE * max(view.patch.keyframe.size)
+            found_too = scipy.spatial.KDTree(theirs).query(view.points, distance_upper_bound=reach)[0] < reach
+            kept[view.indices[view.clearly | found_too | doubtful[view.indices]]] = False
+        return kept
 
     def _parts_of(self, lines: Centrelines, patch_ids: Iterable[int]) -> Iterator[Array]:
         """Their points in these patches, each back on its own face."""
@@ -116,7 +132,8 @@ class Census:
         stale = set(patch_ids)
         for patch_id in (each for each in patch_ids if len(self._points[each])):
             points, patch = self._points[patch_id], self._map.patches[patch_id]
-            reach = float(((self._settings.cracks.max_gap_px + 20 + points["slack"]) * points["scale"]).max())
+            gaps = LONGEST_GAP * self._limits(patch.face.id).max_gap(points["scale"])
+            reach = float((gaps + (_SAME_PLACE_PX + points["slack"]) * points["scale"]).max())
             over = {face: fold.other_from_one(patch.middle) for face, fold in edges[patch.face.id].items()}
             for face, transform in (over | {patch.face.id: np.eye(3)}).items():
                 box, margin = bounds(project(transform, points["xy"])), reach * float(np.hypot(*transform[0, :2]))
@@ -129,19 +146,19 @@ class Census:
         return list(found)
 
     def _connected(self, pool: list[Array], edges: Folds) -> list[Centrelines]:
-        by_face, settings = defaultdict(list), self._settings.cracks
+        by_face, limits = defaultdict(list), {face: self._limits(face) for face in self._map.faces}
         for points in filter(len, pool):
             by_face[int(points["face"][0])].append(points)
         pieces = [
             piece
             for face, parts in by_face.items()
-            for piece in connect(np.concatenate(parts), settings, self._map.faces[face])
+            for piece in connect(np.concatenate(parts), limits[face], self._map.faces[face])
         ]
-        wholes = list(across_edges(pieces, self._map.faces, edges, settings))
+        wholes = list(across_edges(pieces, self._map.faces, edges, limits))
         for lines in wholes:
             for patch_id in lines.patches:
                 self._lines[patch_id][lines] = None
-        return [lines for lines in wholes if is_crack(lines, settings)]
+        return [lines for lines in wholes if is_crack(lines, limits[lines.face])]
 
     def _identify(self, cracks: list[Centrelines], old_ids: list[int]) -> Changes[Crack]:
         changes = Changes[Crack]()

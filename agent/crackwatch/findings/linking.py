@@ -8,9 +8,10 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Points
-from crackwatch.config import CrackSettings
 from crackwatch.findings.branches import trees
-from crackwatch.findings.tracing import SAMPLE, STEP_PX
+from crackwatch.findings.limits import Limits
+from crackwatch.findings.tracing import SAMPLE
+from crackwatch.findings.width import STEP_PX
 from crackwatch.model.geometry import bounds, lengths, local_scale, project
 from crackwatch.model.patch import Face, Patch
 from crackwatch.model.shapes import Shape
@@ -30,10 +31,15 @@ PLACED = np.dtype(
     ]
 )
 _TOUCH_PX = 13
-_SLACK_SHARE = 0.003  # of the frame's long side
+SLACK_SHARE = 0.003  # of the frame's long side
 _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
 _END_SAMPLES = 10
+LONGEST_GAP, _GAP_SHARE, _WANDER = (
+    3,
+    0.3,
+    0.4,
+)  # times the usual limit; of the shorter piece; of the extra gap, sideways
 _FRAGMENT_PX = 30
 
 
@@ -43,7 +49,7 @@ def placed(patch: Patch, samples: Array, chosen: Array) -> Array:
     points["seen"], points["index"] = samples[chosen], chosen
     points["keyframe"], points["patch"], points["face"] = patch.keyframe.id, patch.id, patch.face.id
     points["place"] = points["xy"] = project(pose, seen)
-    points["scale"], points["slack"] = local_scale(pose, seen), _SLACK_SHARE * max(patch.keyframe.size)
+    points["scale"], points["slack"] = local_scale(pose, seen), SLACK_SHARE * max(patch.keyframe.size)
     ahead = samples["xy"][np.minimum(chosen + 1, len(samples) - 1)] - samples["xy"][np.maximum(chosen - 1, 0)] + 1e-3
     points["widening"] = points["scale"] / lengths(project(pose, seen + ahead / lengths(ahead)[:, None]) - points["xy"])
     return points
@@ -72,34 +78,45 @@ class Centrelines:
         return [self.points["xy"][path] for path in self.paths]
 
 
-def _bridges(points: Array, firsts: Array, lasts: Array, strand: Array, settings: CrackSettings, shape: Shape) -> Array:
+def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: Shape) -> Array:
     """Edges from the ends of strands: to what they touch, and to the facing end that continues them."""
-    ends, max_gap_px = np.concatenate([firsts, lasts]), settings.max_gap_px
+    ends, strand = np.concatenate([firsts, lasts]), np.repeat(np.arange(len(firsts)), lasts - firsts + 1)
     behind = np.concatenate([np.minimum(firsts + _END_SAMPLES, lasts), np.maximum(lasts - _END_SAMPLES, firsts)])
     xy, scale, slack = points["xy"], points["scale"][ends], points["slack"][ends]
-    outward = xy[ends] - xy[behind]
-    outward /= lengths(outward)[:, None] + 1e-9
-    in_space = shape.in_space(xy)
+    max_gap, in_space = limits.max_gap(scale), shape.in_space(xy)
     end_tree = scipy.spatial.KDTree(in_space[ends])
 
     near = end_tree.sparse_distance_matrix(
         scipy.spatial.KDTree(in_space), float(((_TOUCH_PX + slack) * scale).max()), output_type="ndarray"
     )
     end, other = near["i"], near["j"]
-    reach = (
-        min(_TOUCH_PX, max_gap_px + 3) + slack[end] * (points["patch"][ends[end]] != points["patch"][other])
-    ) * scale[end]
+    between_patches = points["patch"][ends[end]] != points["patch"][other]
+    reach = np.minimum(_TOUCH_PX * scale, max_gap + STEP_PX * scale)[end] + (slack * scale)[end] * between_patches
     touches = np.column_stack([ends[end], other])[(strand[ends[end]] != strand[other]) & (near["v"] <= reach)]
 
-    one, two = end_tree.query_pairs(float(max_gap_px * scale.max()), output_type="ndarray").T
+    outward = xy[ends] - xy[behind]
+    outward /= lengths(outward)[:, None] + 1e-9
+    one, two = end_tree.query_pairs(float(LONGEST_GAP * max_gap.max()), output_type="ndarray").T
     gap = shape.shortest(xy[ends[two]] - xy[ends[one]])
     span, trend = lengths(gap), outward[one] - outward[two]
     trend /= lengths(trend)[:, None] + 1e-9
     facing = np.minimum((gap * outward[one]).sum(axis=1), -(gap * outward[two]).sum(axis=1)) > _LEAST_COSINE * span
     # The sideways limit keeps two parallel cracks apart where one ends and the other begins.
-    in_line = np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) <= _SIDESTEP_PX * scale[one]
-    pairs = np.column_stack([one, two])[facing & in_line & (span <= max_gap_px * scale[one])]
-    return np.vstack([touches, ends[_without_loose_fragments(pairs, points, firsts, settings.min_confidence or 0)]])
+    sidestep = _SIDESTEP_PX * scale[one] + _WANDER * np.maximum(span - max_gap[one], 0)
+    in_line = facing & (np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) <= sidestep)
+    short = _without_loose_fragments(
+        np.column_stack([one, two])[in_line & (span <= max_gap[one])], points, firsts, limits.min_confidence
+    )
+    edges = np.vstack([touches, ends[short]])
+
+    # Two long pieces that point at each other are one crack across a longer gap, such as a stain leaves.
+    graph = scipy.sparse.coo_matrix((np.ones(len(edges)), strand[edges].T), shape=(len(firsts),) * 2)
+    piece = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][strand]
+    extent = np.bincount(piece, STEP_PX * points["scale"])[piece[ends]]
+    allowed = np.minimum(_GAP_SHARE * np.minimum(extent[one], extent[two]), LONGEST_GAP * max_gap[one])
+    is_tip = ~np.isin(ends, edges)
+    long = in_line & is_tip[one] & is_tip[two] & (span <= allowed) & (piece[ends[one]] != piece[ends[two]])
+    return np.vstack([edges, ends[np.column_stack([one, two])[long]]])
 
 
 def _without_loose_fragments(pairs: Array, points: Array, firsts: Array, min_confidence: float) -> Array:
@@ -119,7 +136,7 @@ def _keys(points: Array) -> Array:
     return np.asarray(points["patch"].astype(np.int64) << 32 | points["index"])
 
 
-def connect(points: Array, settings: CrackSettings, face: Face, tied: Sequence[Array] = ()) -> Iterator[Centrelines]:
+def connect(points: Array, limits: Limits, face: Face, tied: Sequence[Array] = ()) -> Iterator[Centrelines]:
     """`tied` are pairs of the points that are connected whatever lies between them."""
     if not len(points):
         return
@@ -130,7 +147,7 @@ def connect(points: Array, settings: CrackSettings, face: Face, tied: Sequence[A
     lasts = np.append(firsts[1:], len(points)) - 1
     along = np.flatnonzero(follows)[:, None] + (0, 1)
     ties = [np.searchsorted(_keys(points), _keys(pair)) for pair in tied]
-    edges = np.vstack([along, *ties, _bridges(points, firsts, lasts, np.cumsum(starts), settings, face.shape)])
+    edges = np.vstack([along, *ties, _bridges(points, firsts, lasts, limits, face.shape)])
     for paths in trees(face.shape.in_space(points["xy"]), edges):
         for path in paths:
             points["xy"][path] = face.shape.unbroken(points["xy"][path])

@@ -1,38 +1,45 @@
 """Judges centrelines, and measures those that are a crack."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from crackwatch.arrays import Points
+from crackwatch.arrays import Array, Points
 from crackwatch.config import ORIENTATIONS, CrackSettings, Orientation, Settings
-from crackwatch.findings.grading import graded
+from crackwatch.findings.grading import graded, length_by_state, width_classes
+from crackwatch.findings.limits import USUAL_LENGTH_PX, Limits
 from crackwatch.findings.linking import Centrelines
 from crackwatch.findings.orientation import classify, main_heading_deg
 from crackwatch.findings.pattern import cell_size
-from crackwatch.findings.tracing import STEP_PX
+from crackwatch.findings.width import STEP_PX
 from crackwatch.model.findings import Crack, Part
 from crackwatch.model.geometry import lengths, path_length, resampled, simplified
 
 _PATH_TOLERANCE_PX = 0.8
 _CHORD_PX = 80
+_FAINT_SHARE = 0.15
+_STRETCH_SAMPLES = 41  # some 120 px
 _SHORT_PENALTY = 0.6
 _WIDEST_PERCENTILE = 97  # a pore on the line is not the crack's width
 
 
 def confidence(centrelines: Centrelines) -> float:
-    return float(centrelines.points["seen"]["probability"].mean())
+    """Without the faintest stretches, which a crack may have and be no less sure."""
+    probability = np.sort(centrelines.points["seen"]["probability"])
+    return float(probability[int(_FAINT_SHARE * len(probability)) :].mean())
 
 
-def is_crack(centrelines: Centrelines, settings: CrackSettings) -> bool:
+def is_crack(centrelines: Centrelines, limits: Limits) -> bool:
     """Judges them as a whole: the shorter they are, the surer the segmenter must be.
 
     Bridged gaps do not count towards the length, so a row of pores does not make a crack.
     """
-    length_px, least = len(centrelines.points) * STEP_PX, settings.min_confidence or 0
-    if length_px < settings.min_length_px:
+    length_px, least = len(centrelines.points) * STEP_PX, limits.min_confidence
+    if length_px < limits.min_length_px(float(centrelines.points["scale"][0])):
         return False
-    return confidence(centrelines) >= least + (1 - least) * _SHORT_PENALTY * settings.min_length_px / length_px
+    short_px = limits.settings.min_length_px or USUAL_LENGTH_PX
+    return confidence(centrelines) >= least + (1 - least) * _SHORT_PENALTY * short_px / length_px
 
 
 def _length_by_orientation(lines: list[Points], total: float, settings: CrackSettings) -> dict[Orientation, float]:
@@ -54,34 +61,77 @@ def _parts(centrelines: Centrelines) -> list[Part]:
     ]
 
 
+@dataclass(frozen=True)
+class _Widths:
+    """One for each point, in the face's units."""
+
+    values: Array
+    are_bounds: Array
+
+    @classmethod
+    def read(cls, points: Array) -> "_Widths":
+        seen, across = points["seen"], points["scale"] * points["widening"]
+        if not np.isfinite(seen["width"]).any():  # with no dark line at all, it is at any rate narrower than its mask
+            return cls(2 * seen["radius"] * across, np.ones(len(points), bool))
+        return cls(seen["width"] * across, ~seen["resolved"])
+
+    def typical(self) -> tuple[float, bool]:
+        read = np.isfinite(self.values)
+        return float(np.median(self.values[read])), bool(self.are_bounds[read].mean() > 0.5)
+
+    def sustained(self, paths: list[Array]) -> "_Widths":
+        """Each point's median over a stretch, so that a pore on the line does not count. A spur is as the rest."""
+        width, is_bound = self.typical()
+        known = np.where(np.isfinite(self.values), self.values, width)
+        values, are_bounds = np.full(len(known), width), np.full(len(known), is_bound)
+        for path in (path for path in paths if len(path) >= _STRETCH_SAMPLES):
+            for source, target in ((known, values), (self.are_bounds, are_bounds)):
+                medians = np.median(sliding_window_view(source[path], _STRETCH_SAMPLES), axis=1)
+                target[path] = np.pad(medians, _STRETCH_SAMPLES // 2, "edge")
+        return _Widths(values, are_bounds)
+
+    def widest(self) -> tuple[float, bool]:
+        """A bound counts only if nothing was resolved."""
+        is_bound = bool(self.are_bounds.all())
+        return float(np.median(self.values) if is_bound else self.values[~self.are_bounds].max()), is_bound
+
+
 def measure(centrelines: Centrelines, crack_id: int, mm_per_px: float | None, settings: Settings) -> Crack:
-    crack = _in_pixels(centrelines, crack_id, settings.cracks)
+    widths = _Widths.read(centrelines.points)
+    sustained = widths.sustained(centrelines.paths)
+    crack = _in_pixels(centrelines, crack_id, widths, sustained, settings.cracks)
     if mm_per_px is None:
-        return crack
-    spacing = cell_size(centrelines.lines, float(np.median(centrelines.points["scale"])))
+        return graded(crack, settings.grading)
+    points = centrelines.points
+    spacing = cell_size(centrelines.lines, float(np.median(points["scale"])))
+    spacing_mm, length_mm = spacing and float(round(spacing * mm_per_px)), crack.length_px * mm_per_px
+    steps, classes = (
+        points["scale"] / points["widening"],
+        width_classes(sustained.values * mm_per_px, sustained.are_bounds, settings.grading),
+    )
     scaled = replace(
         crack,
-        length_mm=round(crack.length_px * mm_per_px, 1),
+        length_mm=round(length_mm, 1),
         length_by_orientation_mm={
             key: round(length * mm_per_px, 1) for key, length in crack.length_by_orientation_px.items()
         },
+        length_by_state_mm=length_by_state(length_mm * steps / steps.sum(), classes, spacing_mm, settings.grading),
         width_mm=round(crack.width_px * mm_per_px, 3),
+        graded_width_mm=round(sustained.widest()[0] * mm_per_px, 3),
         max_width_mm=round(crack.max_width_px * mm_per_px, 3),
         width_uncertainty_mm=round(crack.width_uncertainty_px * mm_per_px, 3),
-        spacing_mm=spacing and float(round(spacing * mm_per_px)),
+        spacing_mm=spacing_mm,
     )
     return graded(scaled, settings.grading)
 
 
-def _in_pixels(centrelines: Centrelines, crack_id: int, settings: CrackSettings) -> Crack:
+def _in_pixels(
+    centrelines: Centrelines, crack_id: int, widths: _Widths, sustained: _Widths, settings: CrackSettings
+) -> Crack:
     points, lines = centrelines.points, centrelines.lines
-    seen, across = points["seen"], points["scale"] * points["widening"]
-    heading = main_heading_deg(points["xy"], seen["radius"])
-    angle = round(abs(heading), 1)
-    length = sum(map(path_length, lines))
-    read = np.isfinite(seen["width"])
-    # Where no dark line shows at all, the crack is at any rate narrower than its mask.
-    widths = (seen["width"] * across)[read] if read.any() else 2 * seen["radius"] * across
+    heading = main_heading_deg(points["xy"], points["seen"]["radius"])
+    angle, length = round(abs(heading), 1), sum(map(path_length, lines))
+    (width, is_bound), (widest, widest_is_bound) = widths.typical(), sustained.widest()
     return Crack(
         id=crack_id,
         segment=centrelines.face,
@@ -92,10 +142,14 @@ def _in_pixels(centrelines: Centrelines, crack_id: int, settings: CrackSettings)
         confidence=round(confidence(centrelines), 3),
         length_px=round(length, 1),
         length_by_orientation_px=_length_by_orientation(lines, length, settings),
-        width_px=round(float(np.median(widths)), 2),
-        max_width_px=round(float(np.percentile(widths, _WIDEST_PERCENTILE)), 2),
-        width_uncertainty_px=round(float(np.median(seen["width_error"] * across)), 2),
-        width_is_upper_bound=bool(not read.any() or seen["resolved"][read].mean() < 0.5),
+        width_px=round(width, 2),
+        max_width_px=round(max(float(np.nanpercentile(widths.values, _WIDEST_PERCENTILE)), widest), 2),
+        width_uncertainty_px=round(
+            float(np.median(points["seen"]["width_error"] * points["scale"] * points["widening"])), 2
+        ),
+        width_is_upper_bound=is_bound,
         keyframe=int(np.bincount(points["keyframe"][points["face"] == centrelines.face]).argmax()),
         parts=_parts(centrelines),
+        graded_width_px=round(widest, 2),
+        graded_width_is_upper_bound=widest_is_bound,
     )

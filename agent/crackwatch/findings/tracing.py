@@ -9,7 +9,8 @@ import skimage
 
 from crackwatch.arrays import Array, Grey, Mask, Points
 from crackwatch.findings.branches import trees
-from crackwatch.findings.width import measure_widths
+from crackwatch.findings.pruning import kept_runs, sure_points
+from crackwatch.findings.width import STEP_PX, stated, widths_along
 from crackwatch.infer.inspector import Inspection
 from crackwatch.model.geometry import path_length, resampled
 
@@ -24,10 +25,10 @@ SAMPLE = np.dtype(
         ("resolved", "?"),  # if not, the width is an upper bound
     ]
 )
-STEP_PX = 3.0
 _LEAST_PIECE_PX = 12
 _LEAST_BRANCH_PX = 14
 _PINHOLE_PX = 150
+_FAINT_SHARE = 0.45  # of the threshold
 
 
 def crack_mask(probability: Grey, threshold: float) -> Mask:
@@ -75,27 +76,37 @@ def _neighbouring(pixels: Array, width: int) -> Array:
     return np.vstack(edges)
 
 
+def _is_spur(line: Points, radius_px: float) -> bool:
+    """A bump on the mask's edge grows one about as long as the mask is thick."""
+    return path_length(line) < _LEAST_BRANCH_PX + 2 * radius_px
+
+
+def _judged_paths(pixels: Array, radii: Array, inspection: Inspection, threshold: float) -> Iterator[Array]:
+    fine, coarse = inspection.probability[pixels[:, 1], pixels[:, 0]] / 255, inspection.coarse_at(pixels)
+    for trunk, *branches in trees(pixels, _neighbouring(pixels, inspection.probability.shape[1])):
+        paths = [trunk, *(path for path in branches if not _is_spur(pixels[path], radii[path[0]]))]
+        if fine[np.concatenate(paths)].max() > threshold:
+            sure = [sure_points(pixels[path], fine[path], coarse[path], threshold) for path in paths]
+            yield from (path for path in kept_runs(paths, sure) if len(path) > _LEAST_PIECE_PX / 2)
+
+
 def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
-    """SAMPLE records about STEP_PX apart, path after path."""
-    pixels, radii = _skeleton(crack_mask(inspection.probability, threshold))
+    """SAMPLE records about STEP_PX apart, path after path. A crack is followed where it is far less likely than that."""
+    pixels, radii = _skeleton(crack_mask(inspection.probability, _FAINT_SHARE * threshold))
     traced = [np.empty(0, SAMPLE)]
-    for tree in trees(pixels, _neighbouring(pixels, grey.shape[1])):
-        for rank, path in enumerate(tree):
-            line = pixels[path].astype(float)
-            # A bump on the mask's edge grows a spur about as long as the mask is thick.
-            if path_length(line) < (_LEAST_BRANCH_PX + 2 * radii[path[0]] if rank else _LEAST_PIECE_PX / 2):
-                continue
-            smooth = scipy.ndimage.gaussian_filter1d(
-                line, 1.5, axis=0, mode="nearest"
-            )  # pixel steps would add a twelfth to the length
-            smooth[[0, -1]] = line[[0, -1]]
-            points = resampled(smooth, STEP_PX)
-            nearest = np.linspace(0, len(path) - 1, len(points)).round().astype(int)
-            samples = np.zeros(len(points), SAMPLE)
-            samples["xy"], samples["path"], samples["radius"] = points, len(traced), radii[path[nearest]]
-            samples["probability"] = inspection.probability[pixels[path[nearest], 1], pixels[path[nearest], 0]] / 255
-            samples["width"], samples["width_error"], samples["resolved"] = measure_widths(
-                grey, points, samples["radius"]
-            )
-            traced.append(samples)
+    for path in _judged_paths(pixels, radii, inspection, threshold):
+        line = pixels[path].astype(float)
+        # Pixel steps would add a twelfth to the length, and the bumps on a wide mask more.
+        smooth = scipy.ndimage.gaussian_filter1d(
+            line, max(1.5, float(np.median(radii[path])) / 3), axis=0, mode="nearest"
+        )
+        smooth[[0, -1]] = line[[0, -1]]
+        points = resampled(smooth, STEP_PX)
+        nearest = path[np.linspace(0, len(path) - 1, len(points)).round().astype(int)]
+        samples = np.zeros(len(points), SAMPLE)
+        samples["xy"], samples["path"], samples["radius"] = points, len(traced), radii[nearest]
+        samples["probability"] = inspection.probability[pixels[nearest, 1], pixels[nearest, 0]] / 255
+        estimates, samples["width_error"] = widths_along(grey, points, samples["radius"])
+        samples["width"], samples["resolved"] = stated(estimates, samples["width_error"])
+        traced.append(samples)
     return np.concatenate(traced)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from crackwatch.arrays import Array, Homography
-from crackwatch.config import CrackSettings
+from crackwatch.findings.limits import Limits
 from crackwatch.findings.linking import Centrelines, connect
 from crackwatch.model.geometry import local_scale, project
 from crackwatch.model.patch import Face
@@ -36,7 +36,7 @@ def _tips(piece: Centrelines) -> Array:
 
 
 def _meetings(
-    pieces: Sequence[Centrelines], folds: Folds, settings: CrackSettings
+    pieces: Sequence[Centrelines], folds: Folds, limits: Mapping[int, Limits]
 ) -> dict[Centrelines, list[_Meeting]]:
     """Where a tip, carried over an edge, comes near a tip on the other side. A crack may turn there."""
     by_face = defaultdict(list)
@@ -52,17 +52,18 @@ def _meetings(
             over = folds[piece.face][face].other_from_one(tip["xy"])
             distance, nearest = tree.query(project(over, tip["xy"]))
             end, zoom = ends[nearest], local_scale(over, np.zeros(2))
-            if distance < (settings.max_gap_px + tip["slack"] + end["slack"]) * max(tip["scale"] * zoom, end["scale"]):
+            pixel = np.maximum(tip["scale"] * zoom, end["scale"])
+            if distance < limits[face].max_gap(pixel) + (tip["slack"] + end["slack"]) * pixel:
                 meetings[owners[nearest]].append(_Meeting(piece, over, np.array([tip, end])))
                 meetings[piece].append(_Meeting(owners[nearest], np.linalg.inv(over), np.array([end, tip])))
     return meetings
 
 
 def across_edges(
-    pieces: Sequence[Centrelines], faces: Mapping[int, Face], folds: Folds, settings: CrackSettings
+    pieces: Sequence[Centrelines], faces: Mapping[int, Face], folds: Folds, limits: Mapping[int, Limits]
 ) -> Iterator[Centrelines]:
     """Takes those of single faces."""
-    meetings, done = _meetings(pieces, folds, settings), set[Centrelines]()
+    meetings, done = _meetings(pieces, folds, limits), set[Centrelines]()
     for first in (piece for piece in pieces if piece not in done):
         if first not in meetings:
             yield first
@@ -75,6 +76,6 @@ def across_edges(
         done.update(group)
         flat = np.concatenate([_carried(piece.points, flat_from[piece.face]) for piece in group])
         tips = [meeting.tips for piece in group for meeting in meetings[piece]]
-        for whole in connect(flat, settings, faces[first.face], tips):
+        for whole in connect(flat, limits[first.face], faces[first.face], tips):
             home = int(np.bincount(whole.points["face"]).argmax())
             yield replace(whole, face=home, points=_carried(whole.points, np.linalg.inv(flat_from[home])))

@@ -10,13 +10,15 @@ from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
 from crackwatch.infer.networks import Detector, Segmenter
 from crackwatch.infer.tiling import Tile, Tiler
-from crackwatch.model.cells import CELL_PX, all_cells, grown, joined_to, larger_than
+from crackwatch.model.cells import CELL_PX, all_cells, cell_shape, grown, joined_to, larger_than
 
 _DETECTOR_HALO_CELLS = 2
 _SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
 _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
 _ROUND_KNOWN_CELLS = 4
 _SPECK_CELLS = 3
+COARSE = 4
+_COARSE_HINT = 0.6  # the probability from which the coarse look sends the segmenter to a place
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Inspection:
     defects: Array  # (n, 6): left, top, right, bottom, score and class of each box that is not a crack's
     # Where a crack runs back into ground that earlier keyframes inspected, and they missed it.
     taken_over: Mask = field(default_factory=lambda: np.zeros((0, 0), bool))
+    coarse: Grey | None = None  # the same probability, from a picture COARSE times smaller
+
+    def coarse_at(self, pixels: Array) -> Array:
+        """From 0 to 1, at (x, y) pixels of the frame, or a little beside them."""
+        if self.coarse is None:
+            return np.zeros(len(pixels))
+        x, y = np.minimum(pixels // COARSE, np.subtract(self.coarse.shape[::-1], 1)).T
+        return np.asarray(cv2.dilate(self.coarse, np.ones((3, 3), np.uint8))[y, x] / 255)
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,13 @@ class Request:
 
 def _pixels(cells: range, origin: int = 0) -> slice:
     return slice((cells.start - origin) * CELL_PX, (cells.stop - origin) * CELL_PX)
+
+
+def _strongest(values: Array, side: int) -> Array:
+    """The greatest in each square block."""
+    return np.asarray(
+        values.reshape(-1, side, values.shape[1]).max(axis=1).reshape(len(values) // side, -1, side).max(axis=2)
+    )
 
 
 class Inspector:
@@ -75,7 +92,11 @@ class Inspector:
         cells = grown(request.wanted, 1) & request.usable
         boxes = self._detect(image, cells)
         is_crack = np.isin(boxes[:, 5], self.detector.crack_classes)
-        suspect = grown(self._boxed(boxes[is_crack], cells), _ROUND_BOX_CELLS) & cells
+        coarse = self._coarse_look(image, cells)
+        hinted = larger_than(
+            _strongest(coarse, CELL_PX // COARSE)[: len(cells), : cells.shape[1]] > 255 * _COARSE_HINT, _SPECK_CELLS
+        )
+        suspect = grown(self._boxed(boxes[is_crack], cells) | hinted, _ROUND_BOX_CELLS) & cells
         known = np.zeros_like(cells)
         known[tuple(((request.known_cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
         # A crack may be followed back into inspected ground, except where it is already known.
@@ -84,10 +105,31 @@ class Inspector:
         followed_back = may_follow & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
-            probability[: image.shape[0], : image.shape[1]],
+            self._with_wide_cracks(probability, coarse)[: image.shape[0], : image.shape[1]],
             boxes[~is_crack & (boxes[:, 4] >= self.settings.defect_confidence)],
             followed_back,
+            coarse,
         )
+
+    def _coarse_look(self, image: Image, cells: Mask) -> Grey:
+        """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth."""
+        small, wanted = image, _strongest(np.pad(cells, [(0, -side % COARSE) for side in cells.shape]), COARSE)
+        for _ in range(2):  # halving is OpenCV's fast case
+            small = cv2.resize(
+                small, np.maximum(np.array(small.shape[1::-1]) // 2, 1).tolist(), interpolation=cv2.INTER_AREA
+            )
+        wanted = wanted[tuple(map(slice, cell_shape((small.shape[1], len(small)))))]
+        found = self._segment(small, wanted, wanted, ~np.ones_like(wanted))[0]
+        return np.pad(found, ((0, CELL_PX), (0, CELL_PX)))
+
+    def _with_wide_cracks(self, probability: Grey, coarse: Grey) -> Grey:
+        """Where the coarse look finds a crack too wide for the segmenter at full size, its word holds."""
+        side = round(self.segmenter.widest_px / COARSE) | 1
+        wide = cv2.morphologyEx(coarse, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+        if wide.max() < 255 * self.threshold:
+            return probability
+        enlarged = cv2.resize(wide, None, fx=COARSE, fy=COARSE)[: len(probability), : probability.shape[1]]
+        return cv2.max(probability, enlarged)
 
     def _boxed(self, boxes: Array, like: Mask) -> Mask:
         """The cells that the gate lets through."""
@@ -123,13 +165,7 @@ class Inspector:
                 core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]
                 place = probability[_pixels(tile.rows.core), _pixels(tile.columns.core)]
                 np.maximum(place, core, out=place)
-                strongest = (
-                    core.reshape(-1, CELL_PX, core.shape[1])
-                    .max(axis=1)
-                    .reshape(len(tile.rows.core), -1, CELL_PX)
-                    .max(axis=2)
-                )
-                cracked[tile.core] |= strongest > 255 * self.threshold
+                cracked[tile.core] |= _strongest(core, CELL_PX) > 255 * self.threshold
                 left[tile.core] = False
         return probability, cracked
 

@@ -75,6 +75,7 @@ class Segmenter(_Network):
         super().__init__(name_or_path, backend, before_build)
         self.threshold: float = self._stated("threshold", 0.5)
         self.min_confidence: float = self._stated("min_confidence", 0.7)
+        self.widest_px: float = self._stated("widest_px", 24.0)  # the widest crack that it finds reliably
 
     def __call__(self, tiles: Iterable[Image]) -> Iterator[Grey]:
         """Each pixel's crack probability, 0 to 255."""

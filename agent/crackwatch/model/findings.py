@@ -6,6 +6,12 @@ from typing import Any, Generic, Literal, TypeVar
 from crackwatch.arrays import Array
 from crackwatch.config import Orientation
 
+_CLEARLY_WIDER = 1.3
+
+
+def _width_text(width_px: float, width_mm: float | None, *, is_bound: bool) -> str:
+    return "under " * is_bound + (f"{width_px:.1f} px" if width_mm is None else f"{width_mm:.2f} mm")
+
 
 @dataclass(frozen=True)
 class Position:
@@ -52,6 +58,11 @@ class Crack:
     seen_at: str | None = None
     position: Position | None = None
     parts: list[Part] = field(default_factory=list)
+    graded_width_px: float | None = None
+    graded_width_mm: float | None = None
+    graded_width_is_upper_bound: bool = False
+    length_by_state_mm: dict[str, float] | None = None
+    state_reason: str | None = None
 
     @property
     def segments(self) -> list[int]:
@@ -69,11 +80,18 @@ class Crack:
         return f"{self.length_px:.0f} px" if self.length_mm is None else f"{self.length_mm:.0f} mm"
 
     def width_text(self) -> str:
-        width = f"{self.width_px:.1f} px" if self.width_mm is None else f"{self.width_mm:.2f} mm"
-        return f"under {width}" if self.width_is_upper_bound else width
+        return _width_text(self.width_px, self.width_mm, is_bound=self.width_is_upper_bound)
+
+    def graded_width_text(self) -> str:
+        return _width_text(self.graded_width_px or 0, self.graded_width_mm, is_bound=self.graded_width_is_upper_bound)
 
     def size_text(self) -> str:
-        return f"{self.length_text()} long, {self.width_text()} wide"
+        """With its widest stretch, where that is clearly wider."""
+        widens = (self.graded_width_px or 0) > _CLEARLY_WIDER * self.width_px
+        return (
+            f"{self.length_text()} long, {self.width_text()} wide"
+            + f", {self.graded_width_text()} at its widest" * widens
+        )
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"position": self.position and vars(self.position), "parts": list(map(vars, self.parts))}

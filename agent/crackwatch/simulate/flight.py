@@ -106,9 +106,10 @@ def views(surface: Image, flight: Sequence[Homography], camera: Camera, seed: in
     return exposed(map(scene, flight, [*flight[:1], *flight]), len(flight), camera, seed)
 
 
-def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS) -> None:
+def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS, kbit_s: int | None = None) -> None:
+    rate = {"b": f"{kbit_s}k"} if kbit_s else {"crf": "21"}
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", fps, {"crf": "21", "preset": "superfast"})
+        stream = container.add_stream("libx264", fps, rate | {"preset": "superfast"})
         stream.thread_type, stream.thread_count = "AUTO", 3  # x264's output depends on the count
         for index, picture in enumerate(pictures):
             if not index:

@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 from skimage.transform import estimate_transform
@@ -105,6 +106,18 @@ def paired(
         )
         for true in cracks
     ]
+
+
+def matched_by_shape(survey: Survey, cracks: Sequence[TrueCrack]) -> list[tuple[TrueCrack, dict[str, Any]]]:
+    """Pairs by angle and length, where faces have no common map. It takes a millimetre to be one of the truth's pixels."""
+    unlike = [
+        [
+            abs(found["angle_deg"] - true.angle_deg) / 90 + abs(found["length_mm"] / true.length_px - 1)
+            for found in survey["cracks"]
+        ]
+        for true in cracks
+    ]
+    return [(cracks[row], survey["cracks"][column]) for row, column in zip(*linear_sum_assignment(unlike), strict=True)]
 
 
 def worst_corner_px(survey: Survey, flight: Sequence[Homography]) -> float:

@@ -107,7 +107,7 @@ def _carve(rng: np.random.Generator, image: Array, crack: TrueCrack) -> None:
     cover = stroke((window.shape[0], window.shape[1]), crack.path - (left, top), crack.width_px)
     # Lines are drawn in quarter pixels. This makes the darkened area exactly that of the stated width.
     cover *= crack.width_px * crack.length_px / cover.sum()
-    depth = rng.uniform(0.5, 0.8) + 0.07 * smooth_field(rng, (window.shape[0], window.shape[1]), 25, 25)
+    depth = rng.uniform(0.66, 0.88) + 0.05 * smooth_field(rng, (window.shape[0], window.shape[1]), 25, 25)
     window *= 1 - np.minimum(cover * depth, 0.95)[:, :, None]
 
 

@@ -4,6 +4,7 @@ Each patch marks the cells of its own frame that it inspected. Nothing is kept i
 the map never invalidates the record.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -29,6 +30,14 @@ class Worth:
     as_good: Mask  # inspected by others, and no more clearly
 
 
+@dataclass(frozen=True)
+class BetterView:
+    patch: Patch
+    indices: Array  # of the points that it shows better
+    points: Points  # where, in its own frame
+    clearly: Array
+
+
 def view_quality(patch: Patch, points: Points) -> Array:
     """How finely a patch shows points of its frame: higher when closer, squarer, sharper and away from the edge."""
     width, height = patch.keyframe.size
@@ -48,14 +57,18 @@ def _inspected_quality(patch: Patch, points: Points) -> Array:
     return quality
 
 
-def _best_elsewhere(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
-    best = np.zeros(len(points))
+def _others(surface: SurfaceMap, patch: Patch, points: Points) -> Iterator[tuple[Patch, Points, Array]]:
+    """Each other patch that may have inspected these points, where its frame shows them, and how well."""
     for other in surface.near(patch.face.id, bounds(project(patch.surface_from_frame, points))):
         if other.id != patch.id and other.inspected.any():
-            # Of two equal views the older wins.
-            bias = 1 + 1e-6 if other.id < patch.id else 1 - 1e-6
-            best = np.maximum(best, bias * _inspected_quality(other, project(other.from_frame_of(patch), points)))
-    return best
+            there, bias = project(other.from_frame_of(patch), points), 1e-6 if other.id < patch.id else -1e-6
+            yield other, there, (1 + bias) * _inspected_quality(other, there)  # of two equal views the older wins
+
+
+def _best_elsewhere(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
+    return np.asarray(
+        np.max([np.zeros(len(points)), *(quality for *_, quality in _others(surface, patch, points))], axis=0)
+    )
 
 
 def _without_slivers(wanted: Mask, unseen: Mask, side: int) -> Mask:
@@ -103,9 +116,13 @@ def hand_over(surface: SurfaceMap, patch: Patch, cells: Mask) -> None:
             surface.mark_inspected(other, other.inspected & ~lost)
 
 
-def best_view_of(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
-    """Which of these points of its frame no other patch inspected better. Each place has one such patch."""
-    quality = _inspected_quality(patch, points)
-    if (best := quality > 0).any():
-        best[best] = quality[best] > _best_elsewhere(surface, patch, points[best])
-    return np.asarray(best)
+def better_views(surface: SurfaceMap, patch: Patch, points: Points) -> tuple[Array, list[BetterView]]:
+    """Which of these points of its frame a patch inspected, and the other patches that inspected some of them better."""
+    quality, found = _inspected_quality(patch, points), []
+    own = np.flatnonzero(quality)
+    for other, there, rival in _others(surface, patch, points[own]) if len(own) else ():
+        if (better := rival > quality[own]).any():
+            found.append(
+                BetterView(other, own[better], there[better], (rival > _CLEARLY_BETTER * quality[own])[better])
+            )
+    return quality > 0, found

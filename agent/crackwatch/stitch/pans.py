@@ -85,7 +85,7 @@ class Pans:
         turn, old = np.linalg.inv(lens) @ swept[-1].first_from_frame @ lens, _normal(first)
         # A homography allows two planes. There is a corner only if none that faces the camera is the old one.
         options = [normal.ravel() for normal in normals if normal[2, 0] > _FACING_COSINE]
-        turned = [(each := np.linalg.inv(turn).T @ option) / np.linalg.norm(each) for option in options]
+        turned = [normal / np.linalg.norm(normal) for normal in (np.linalg.inv(turn).T @ option for option in options)]
         nearest_cosine = max((old @ each for each in turned), default=1)
         if turn[2, 2] / np.cbrt(np.linalg.det(turn)) > _LEAST_PAN_COSINE or nearest_cosine > np.cos(
             np.radians(LEAST_FOLD_DEG)

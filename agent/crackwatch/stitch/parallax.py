@@ -36,7 +36,7 @@ def _grain(fine: Array) -> Grey:
 def _lengths(vectors: Array) -> Array:
     """Several times faster than NumPy, for a whole picture of them."""
     x, y = cv2.split(vectors)
-    return cv2.magnitude(x, y)
+    return np.asarray(cv2.magnitude(x, y))
 
 
 def _signed(grain: Grey) -> Array:

@@ -26,6 +26,8 @@ TOLERANCES = {
     "length_mm": (0.0, 0.02),
     "width_px": (0.1, 0.05),
     "width_mm": (0.02, 0.05),
+    "graded_width_px": (0.1, 0.05),
+    "graded_width_mm": (0.02, 0.05),
     "confidence": (0.05, 0.0),
 }
 
@@ -63,8 +65,8 @@ class Announcer:
         self._store, self._map, self._rules = store, surface, rules
         self.news = News()
         self._seq: Counter[str] = Counter()
-        self._told: dict[int, Crack] = {}
-        self._told_defects: dict[int, Defect] = {}
+        self._announced: dict[int, Crack] = {}
+        self._announced_defects: dict[int, Defect] = {}
         self._alerted: set[tuple[int | None, str | None]] = set()
         self._summary: dict[str, Any] = {}
         for topic, kind in (("cracks", CrackEvent), ("defects", DefectEvent), ("alerts", AlertEvent)):
@@ -75,11 +77,11 @@ class Announcer:
 
     def cracks(self, changes: Changes[Crack]) -> None:
         for crack_id in changes.retracted:
-            self._tell("retracted", self._told[crack_id])
+            self._tell("retracted", self._announced[crack_id])
         for crack_id, counted in sorted(changes.changed.items()):
             crack, others = counted.finding, changes.merged.get(crack_id, [])
-            if others or crack_id not in self._told or differs(self._told[crack_id], crack):
-                self._tell("merged" if others else "updated" if crack_id in self._told else "new", crack, others)
+            if others or crack_id not in self._announced or differs(self._announced[crack_id], crack):
+                self._tell("merged" if others else "updated" if crack_id in self._announced else "new", crack, others)
             for rule in self._rules:
                 if meets(crack, rule):
                     if not any((known, rule.name) in self._alerted for known in [crack_id, *others]):
@@ -88,11 +90,11 @@ class Announcer:
                     self._alerted.add((crack_id, rule.name))
 
     def defects(self, changes: Changes[Defect]) -> None:
-        for told in filter(None, map(self._told_defects.get, changes.retracted)):
+        for told in filter(None, map(self._announced_defects.get, changes.retracted)):
             self._log("defects", DefectEvent, event="retracted", defect=told)
         for defect_id, each in sorted(changes.changed.items()):
-            before, defect = self._told_defects.get(defect_id), each.finding
-            others = [other for other in changes.merged.get(defect_id, []) if other in self._told_defects]
+            before, defect = self._announced_defects.get(defect_id), each.finding
+            others = [other for other in changes.merged.get(defect_id, []) if other in self._announced_defects]
             moved = before and (
                 before.segment != defect.segment
                 or np.abs(np.subtract(before.box, defect.box)).max() > _DEFECT_TOLERANCE_PX
@@ -107,16 +109,16 @@ class Announcer:
         self._log("alerts", AlertEvent, kind=kind, text=text, **details)
 
     def summary(self) -> None:
-        surface, orientations = self._map, Counter(crack.orientation for crack in self._told.values())
+        surface, orientations = self._map, Counter(crack.orientation for crack in self._announced.values())
         summary = Summary(
             survey=self._store.survey_id,
             seq=self._seq["cracks"],
-            total=len(self._told),
+            total=len(self._announced),
             by_orientation={orientation: orientations[orientation] for orientation in ORIENTATIONS},
             defects_seq=self._seq["defects"],
             alerts_seq=self._seq["alerts"],
             segments=len(surface.faces),
-            may_count_twice=surface.may_count_twice(crack.segment for crack in self._told.values()),
+            may_count_twice=surface.may_count_twice(crack.segment for crack in self._announced.values()),
             inspected_mpx=round(
                 sum(np.count_nonzero(patch.inspected) for patch in surface.patches.values()) * CELL_PX**2 / 1e6,
                 1,
@@ -155,6 +157,6 @@ class Announcer:
         if isinstance(event, AlertEvent):
             self._alerted.add((event.crack_id, event.rule))
         elif isinstance(event, CrackEvent):
-            event.apply(self._told, event.crack.id, event.crack)
+            event.apply(self._announced, event.crack.id, event.crack)
         else:
-            event.apply(self._told_defects, event.defect.id, event.defect)
+            event.apply(self._announced_defects, event.defect.id, event.defect)

@@ -25,7 +25,14 @@ INSERT INTO patches
 SELECT id, id, segment, girth, surface_from_frame, 'pass', strip_x, strip_half_width, NULL, inspected
 FROM keyframes JOIN poses ON keyframe = id;
 INSERT INTO links SELECT * FROM old_links ORDER BY rowid;
-INSERT INTO findings SELECT 'crack', id, crack, anchors FROM cracks;
+-- A crack was graded by its median width.
+INSERT INTO findings
+SELECT 'crack', id, json_set(
+    crack,
+    '$.graded_width_px', json_extract(crack, '$.width_px'),
+    '$.graded_width_mm', json_extract(crack, '$.width_mm'),
+    '$.graded_width_is_upper_bound', json(json_type(crack, '$.width_is_upper_bound'))
+), anchors FROM cracks;
 -- A sighting was [keyframe, left, top, right, bottom, score]. It becomes the four corners of an outline.
 WITH corner (x, y) AS (VALUES ('$[1]', '$[2]'), ('$[3]', '$[2]'), ('$[3]', '$[4]'), ('$[1]', '$[4]'))
 INSERT INTO findings

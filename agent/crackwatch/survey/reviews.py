@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from crackwatch.clock import utc_now
 from crackwatch.config import GradingSettings, Orientation
-from crackwatch.findings.grading import graded
+from crackwatch.findings.grading import graded, length_by_state, width_class
 from crackwatch.model.findings import Crack
 from crackwatch.survey.store import Store
 
@@ -50,6 +51,16 @@ def grading_of(store: Store) -> GradingSettings:
     return GradingSettings(**next((source.setup["grading"] for source in reversed(store.sources())), {}))
 
 
+def _gauged(crack: Crack, gauge_mm: float, grading: GradingSettings) -> Crack:
+    """A gauge reading stands for the whole crack."""
+    crack = replace(crack, width_mm=gauge_mm, width_is_upper_bound=False, width_uncertainty_mm=None)
+    crack = replace(crack, graded_width_px=crack.width_px, graded_width_mm=gauge_mm, graded_width_is_upper_bound=False)
+    if crack.length_mm is None:
+        return crack
+    lengths_mm, classes = np.array([crack.length_mm]), np.array([width_class(crack, grading)])
+    return replace(crack, length_by_state_mm=length_by_state(lengths_mm, classes, crack.spacing_mm, grading))
+
+
 def reviewed_cracks(store: Store) -> list[Reviewed]:
     """The one view of them that page, report and comparison share. A crack's latest review holds."""
     reviews, grading, result = dict(store.edits("review", "crack")), grading_of(store), []
@@ -59,6 +70,6 @@ def reviewed_cracks(store: Store) -> list[Reviewed]:
             review = review.model_copy(update={"verdict": None})
         crack = replace(found, orientation=review.orientation or found.orientation)
         if review.gauge_mm:
-            crack = replace(crack, width_mm=review.gauge_mm, width_is_upper_bound=False, width_uncertainty_mm=None)
+            crack = _gauged(crack, review.gauge_mm, grading)
         result.append(Reviewed(found, review, graded(crack, grading)))
     return result

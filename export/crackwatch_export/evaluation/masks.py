@@ -31,6 +31,7 @@ class Truth:
 
 @dataclass
 class MaskScore:
+    tolerance_px: float = TOLERANCE_PX
     centreline: Tally = field(default_factory=Tally)
     pixels: Tally = field(default_factory=Tally)
     false_cracks: int = 0
@@ -42,13 +43,13 @@ class MaskScore:
         """Returns the centreline that was found."""
         mask = findings.mask > 0
         line, both = centreline(mask), int((mask & truth.mask).sum())
-        self.centreline += centreline_tally(line, truth.line, TOLERANCE_PX)
+        self.centreline += centreline_tally(line, truth.line, self.tolerance_px)
         self.pixels += Tally(both, int(mask.sum()), both, int(truth.mask.sum()))
         self.megapixels += mask.size / 1e6
         for crack in findings.cracks:
             points = np.vstack([resampled(np.array(path), 2) for path in crack.paths])
-            self.false_cracks += int(within(points, truth.line, 2 * TOLERANCE_PX).mean() < 0.2)
-        self._add_whole_cracks(truth, within(truth.line, line, TOLERANCE_PX))
+            self.false_cracks += int(within(points, truth.line, max(2 * TOLERANCE_PX, self.tolerance_px)).mean() < 0.2)
+        self._add_whole_cracks(truth, within(truth.line, line, self.tolerance_px))
         inner = np.s_[_PATCH_MARGIN_PX:-_PATCH_MARGIN_PX, _PATCH_MARGIN_PX:-_PATCH_MARGIN_PX]
         for label in (0, 1):
             self.histograms[label] += np.bincount(probability[inner][truth.mask[inner] == label], minlength=256)

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from crackwatch_export.data.labels import Labels
 from crackwatch_export.data.photos import disc
 from crackwatch_export.evaluation.boxes import BoxScore
 from crackwatch_export.evaluation.masks import TOLERANCE_PX, MaskScore, Truth, ridge_probability
+from crackwatch_export.evaluation.widths import score_widths
 
 _log = logging.getLogger(__name__)
 RIDGE = "ridge"
@@ -29,9 +31,9 @@ _SHEET_COLUMNS, _SHEET_ROWS, _CASE_SIZE = 4, 3, (640, 480)
 _RIGHT, _FALSE, _MISSED = (115, 158, 0), (0, 94, 213), (233, 180, 86)
 
 
-def _case(name: str, image: Image, found: Points, true: Points) -> tuple[int, Image]:
+def _case(name: str, image: Image, found: Points, true: Points, tolerance_px: float) -> tuple[int, Image]:
     """How many centreline pixels are wrong, and a picture of them."""
-    right, hit = within(found, true, TOLERANCE_PX), within(true, found, TOLERANCE_PX)
+    right, hit = within(found, true, tolerance_px), within(true, found, tolerance_px)
     picture = cv2.resize(image, _CASE_SIZE, interpolation=cv2.INTER_AREA)
     for points, colour in ((found[right], _RIGHT), (true[~hit], _MISSED), (found[~right], _FALSE)):
         marks = np.zeros(picture.shape[:2], np.uint8)
@@ -57,11 +59,13 @@ def _sheet(cases: list[tuple[int, Image]]) -> Image:
     )
 
 
-def _score_segmenter(photos: Iterable[Labels], segmenter: str, settings: Settings, sheet: Path) -> dict[str, Any]:
+def _score_segmenter(
+    photos: Iterable[Labels], segmenter: str, settings: Settings, sheet: Path, tolerance_px: float
+) -> dict[str, Any]:
     settings = settings if segmenter == RIDGE else settings.model_copy(update={"segmenter": segmenter})
     finder = CrackFinder(settings)
     alone = CrackFinder(settings.model_copy(update={"cracks": settings.cracks.model_copy(update={"gate": 0})}))
-    score, alone_length, lost_length = MaskScore(), 0, 0
+    score, alone_length, lost_length = MaskScore(tolerance_px), 0, 0
     cases: list[tuple[int, Image]] = []
     for labels in photos:
         path, image, truth = labels.path, labels.image, Truth.of(labels.crack())
@@ -76,7 +80,7 @@ def _score_segmenter(photos: Iterable[Labels], segmenter: str, settings: Setting
         )
         alone_length += len(ungated)
         lost_length += int((~within(ungated, line, TOLERANCE_PX)).sum())
-        cases = sorted([*cases, _case(path.stem, image, line, truth.line)], key=lambda case: -case[0])[
+        cases = sorted([*cases, _case(path.stem, image, line, truth.line, tolerance_px)], key=lambda case: -case[0])[
             : _SHEET_COLUMNS * _SHEET_ROWS
         ]
     cv2.imencode(".jpg", _sheet(cases))[1].tofile(sheet)
@@ -84,15 +88,22 @@ def _score_segmenter(photos: Iterable[Labels], segmenter: str, settings: Setting
 
 
 def score_set(
-    name: str, photos: Callable[[], Iterable[Labels]], segmenters: list[str], settings: Settings, out: Path
+    name: str,
+    photos: Callable[[], Iterable[Labels]],
+    segmenters: list[str],
+    settings: Settings,
+    out: Path,
+    tolerance_px: float = TOLERANCE_PX,
 ) -> dict[str, Any]:
     boxes = BoxScore(Detector(settings.detector, settings.backend))
     for labels in photos():
-        boxes.add(labels.image, labels.crack() | labels.union(labels.bare_boxes))
-    report: dict[str, Any] = {"detector": boxes.figures(), "segmenters": {}}
+        boxes.add(labels)
+    report: dict[str, Any] = {"detector": boxes.figures(), "classes": boxes.by_class(), "segmenters": {}}
     _log.info("%s: detector %s", name, ", ".join(f"{key} {value:.3f}" for key, value in report["detector"].items()))
     for segmenter in segmenters:
-        figures = _score_segmenter(photos(), segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg")
+        figures = _score_segmenter(
+            photos(), segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg", tolerance_px
+        )
         report["segmenters"][segmenter] = figures
         _log.info(
             "%s: %s centreline F1 %.3f (precision %.3f, recall %.3f), pixel F1 %.3f, "
@@ -104,10 +115,33 @@ def score_set(
     return report
 
 
+def _enlarged(folder: Path, zoom: float) -> Iterator[Labels]:
+    for labels in read_labels(folder):
+        image = cv2.resize(labels.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        masks, boxes = (
+            {
+                name: (cv2.resize(layer * 255, image.shape[1::-1]) > 127).astype(np.uint8)
+                for name, layer in layers.items()
+            }
+            for layers in (labels.masks, labels.bare_boxes)
+        )
+        yield Labels(labels.path, image, masks, boxes)
+
+
 def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: Path) -> None:
+    """A set's name may end in `@8` to allow 8 px, and in `@x4` to enlarge its photos, and the allowance, four times."""
     out.mkdir(parents=True, exist_ok=True)
-    names = {"-".join(folder.resolve().parts[-2:]): folder for folder in sets}
-    report = {
-        name: score_set(name, partial(read_labels, folder), segmenters, settings, out) for name, folder in names.items()
-    }
-    (out / "figures.json").write_text(json.dumps({"format": 1, "sets": report}, indent=1), "utf-8")
+    report: dict[str, Any] = {"format": 1, "sets": {}}
+    for given in sets:
+        if given.suffix.lower() == ".csv":
+            report["widths"] = figures = score_widths(given)
+            _log.info("widths: %s", ", ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+            continue
+        parts = None if given.exists() else re.fullmatch(r"(.+?)(?:@([1-9]\d?))?(?:@x([1-8]))?", str(given))
+        folder, tolerance_px, zoom = (
+            (Path(parts[1]), int(parts[2] or TOLERANCE_PX), int(parts[3] or 1)) if parts else (given, TOLERANCE_PX, 1)
+        )
+        name = "-".join(folder.resolve().parts[-2:]) + f"-x{zoom}" * (zoom > 1)
+        photos = partial(_enlarged, folder, zoom) if zoom > 1 else partial(read_labels, folder)
+        report["sets"][name] = score_set(name, photos, segmenters, settings, out, tolerance_px * zoom)
+    (out / "figures.json").write_text(json.dumps(report, indent=1), "utf-8")

@@ -21,7 +21,7 @@ _CONTEXT_PX = 32  # round a training patch, for the preprocessing's local means
 class DocCrackNet(Segmenter):
     sample_px, batch_size, fresh_share, learning_rate = 128, 8, 0.6, 3e-3
     row_picker: Tensor
-    defaults: ClassVar = {"threshold": 0.5, "min_confidence": 0.65}
+    defaults: ClassVar = {"threshold": 0.5, "min_confidence": 0.65, "widest_px": 8}
 
     def __init__(self, patch_px: int = 64) -> None:
         super().__init__()

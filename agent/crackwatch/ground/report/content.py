@@ -68,7 +68,7 @@ def _crack(survey: ReviewedSurvey, each: Reviewed, keep: Keeper) -> dict[str, An
                 else found.width_text() + spread,
             ),
             ("Spacing", crack.spacing_mm and f"{crack.spacing_mm:.0f} mm"),
-            ("Suggested state", crack.condition_state),
+            ("Suggested state", f"{crack.condition_state or 'none'} ({crack.state_reason})"),
             ("Segment", len(survey.map.faces) > 1 and " and ".join(map(str, crack.segments))),
             ("Seen from", position and f"{position.latitude:.6f}, {position.longitude:.6f}"),
             ("Review", review.verdict or "not reviewed"),
@@ -162,7 +162,9 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
     segments, setups = document["segments"], [source["setup"] for source in document["sources"]]
     rejected = sorted({crack["id"] for crack in document["cracks"]} - {crack.id for crack in cracks})
     states = Counter(crack.condition_state for crack in cracks)
-    widest = max((crack for crack in cracks if crack.width_mm), key=lambda crack: crack.width_mm or 0, default=None)
+    widest = max(
+        (crack for crack in cracks if crack.graded_width_mm), key=lambda crack: crack.graded_width_mm or 0, default=None
+    )
     narrow, wide = survey.grading.width_limits_mm
     by_keyframe = sorted(survey.standing, key=lambda each: each.crack.keyframe)  # so that each photo is decoded once
     cards = {each.crack.id: _crack(survey, each, keep) for each in by_keyframe}
@@ -175,7 +177,7 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
         "summary": _facts(
             ("Survey begun", f"{datetime.strptime(document['survey'][:15], '%Y%m%dT%H%M%S'):%Y-%m-%d %H:%M} UTC"),
             ("Sources", _distinct(source["name"] for source in document["sources"])),
-            ("Widest crack", widest and f"{widest.width_text()} (crack {widest.id})"),
+            ("Widest crack", widest and f"{widest.graded_width_text()} (crack {widest.id})"),
             (
                 "Suggested states",
                 ", ".join(f"{states[state]} in state {state}" for state in (1, 2, 3) if states[state]),
@@ -205,7 +207,7 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
             ),
             (
                 "Suggested state",
-                f"For {survey.grading.concrete} concrete: 1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
+                f"For {survey.grading.concrete} concrete, by the widest sustained stretch: 1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
                 "map cracking is 2 at a spacing up to {1:g} m and 3 under {0:g} m, where that is worse. ".format(
                     *survey.grading.spacing_m
                 )

@@ -33,6 +33,8 @@ _COLUMNS = (
     "verdict",
     "gauge_mm",
     "note",
+    "graded_width_mm",
+    "state_reason",
 )
 
 
@@ -78,7 +80,7 @@ def _layer(crack: Crack, grading: GradingSettings) -> tuple[str, int]:
     """Its name and AutoCAD colour."""
     narrow, wide = grading.width_limits_mm
     return {
-        None: ("CRACK_WIDTH_UNRESOLVED", 8),
+        0: ("CRACK_WIDTH_UNRESOLVED", 8),
         1: (f"CRACK_UNDER_{narrow:.2f}MM", 5),
         2: (f"CRACK_{narrow:.2f}_TO_{wide:.2f}MM", 30),
         3: (f"CRACK_OVER_{wide:.2f}MM", 1),

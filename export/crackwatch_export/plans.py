@@ -18,7 +18,7 @@ from crackwatch_export.data.photos import MAX_CLASSES, LabelledPhoto, Labeller
 from crackwatch_export.evaluation.masks import balanced_figures
 from crackwatch_export.networks.base import Network, Segmenter
 from crackwatch_export.networks.doc_cracknet import DocCrackNet
-from crackwatch_export.training import Budget, Course, train
+from crackwatch_export.training import Budget, Plan, train
 
 _log = logging.getLogger(__name__)
 _PAPER_BATCH, _PAPER_LEARNING_RATE, _PAPER_HELD_OUT = 32, 0.01, 0.3
@@ -54,7 +54,7 @@ def labeller_from(path: Path) -> Labeller:
     return label
 
 
-def dense_course(network: Network, sources: list[samples.Source], seed: int, pace: float = 1.0) -> Course:
+def dense_plan(network: Network, sources: list[samples.Source], seed: int, pace: float = 1.0) -> Plan:
     """Whole crops with generated cracks and look-alikes: how the shipped models were trained."""
     maker = samples.SampleMaker(sources, seed)
 
@@ -63,7 +63,7 @@ def dense_course(network: Network, sources: list[samples.Source], seed: int, pac
             pass
         return sample
 
-    return Course(usable_sample, network.loss, network.batch_size, network.learning_rate * pace)
+    return Plan(usable_sample, network.loss, network.batch_size, network.learning_rate * pace)
 
 
 def follow_paper(
@@ -80,10 +80,10 @@ def follow_paper(
     if not all(any(photo.crack().any() for photo in part) for part in (held_out, kept)):
         raise CrackwatchError("both parts of the 70/30 split need a photo with an outlined crack; add photos")
     maker = PatchMaker(kept, seed + state.step, augment=True)
-    course = Course(
+    plan = Plan(
         lambda: maker.sample(network.context_px), network.patch_loss, _PAPER_BATCH, _PAPER_LEARNING_RATE, sgd=True
     )
-    train(state, course, budget, out)
+    train(state, plan, budget, out)
     unseen, histograms = PatchMaker(held_out, seed, augment=False), np.zeros((2, 256))
     for _ in range(min(_SWEEP_BATCHES, 4 * len(held_out))):
         batch = [unseen.sample(network.context_px) for _ in range(_PAPER_BATCH)]
