@@ -4,7 +4,7 @@ import pytest
 from support import ROOT, command
 
 from crackwatch import load_settings
-from crackwatch.capture.sources import open_source
+from crackwatch.capture.sources import open_sources
 
 
 def test_systemd_has_nothing_to_say_about_the_service(need):
@@ -22,7 +22,7 @@ def test_the_scripts_pass_shellcheck(need):
 def test_the_camera_settings_load(need, camera):
     need("gst-launch-1.0")
     settings = load_settings(ROOT / f"deploy/jetson/{camera}.yaml")
-    assert settings.separate_flights and open_source(settings.source, settings).live
+    assert settings.separate_flights and open_sources([settings.source], settings)[0][0].live
 
 
 def test_the_doctor_passes_a_sound_setup_and_plans_the_flight(flight, mosquitto, tmp_path):
@@ -37,15 +37,17 @@ def test_the_doctor_passes_a_sound_setup_and_plans_the_flight(flight, mosquitto,
         0.3,
         "--focal-px",
         2000,
+        "--standoff-m",
+        0.4,
     )
     verdicts = {line.split()[1]: line.split()[0] for line in result.stdout.splitlines()}
-    assert list(verdicts) == ["camera", "engines", "speed", "broker", "disk", "clock", "temperature", "plan"]
-    assert [verdicts[name] for name in ("camera", "engines", "broker", "plan")] == ["ok"] * 4
+    assert list(verdicts) == ["camera", "scale", "engines", "speed", "broker", "disk", "clock", "temperature", "plan"]
+    assert [verdicts[name] for name in ("camera", "scale", "engines", "broker", "plan")] == ["ok"] * 5
     assert "960×540 at 30 frames/s" in result.stdout and "stand-off at most 0.40 m" in result.stdout
 
 
 def test_the_doctor_names_each_failure_and_what_to_do(mosquitto, tmp_path):
     (config := tmp_path / "settings.yaml").write_text("min_free_mb: 1e12\ncracks: {min_length_px: 5000}")
     result = command("doctor", "/dev/video97", "--config", config, "--mqtt", mosquitto.url, "--crack-mm", 0.3)
-    assert result.returncode == 1 and "not ready to fly: camera, engines, broker, disk" in result.stderr
+    assert result.returncode == 1 and "not ready to fly: camera, scale, engines, broker, disk" in result.stderr
     assert "Check its cable" in result.stdout and "Give --focal-px" in result.stdout

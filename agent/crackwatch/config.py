@@ -19,6 +19,7 @@ Orientation = Literal["horizontal", "diagonal", "vertical"]
 ORIENTATIONS: tuple[Orientation, ...] = get_args(Orientation)
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 Positive = Annotated[float, Field(gt=0)]
+MmPerPx = Annotated[float, Field(ge=0.001, le=200)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Angle = Annotated[float, Field(ge=0, le=90)]
 
@@ -101,6 +102,7 @@ class AlertRule(_Section):
     min_width_px: Positive | None = None
     min_length_px: Positive | None = None
     orientation: Orientation | None = None
+    without_scale: bool = False  # only for cracks that have no millimetres
 
 
 class Settings(_Section):
@@ -109,6 +111,8 @@ class Settings(_Section):
     mqtt: str | None = Field(default=None, repr=False)
     device: str = Field(default_factory=default_device)
     realtime: bool = False
+    from_s: Annotated[float, Field(ge=0)] | None = None
+    to_s: Positive | None = None
     detector: str = "yolo11n-simam"
     segmenter: str = "wide-cracknet"
     defect_confidence: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -118,11 +122,11 @@ class Settings(_Section):
     battery_swap_min: Annotated[float, Field(ge=0)] = 20
     min_free_mb: Annotated[float, Field(ge=0)] = 200
 
-    mm_per_px: Positive | None = None
-    marker_mm: Positive | None = None
+    mm_per_px: MmPerPx | None = None
+    marker_mm: Annotated[float, Field(ge=1, le=10_000)] | None = None
     marker_dictionary: Annotated[str, Field(pattern=r"^(?i)(4x4|5x5|6x6|7x7)$")] = "4x4"
-    standoff_m: Positive | None = None
-    focal_px: Annotated[float, Field(ge=100)] | None = None
+    standoff_m: Annotated[float, Field(ge=0.01, le=1000)] | None = None
+    focal_px: Annotated[float, Field(ge=100, le=1e6)] | None = None
     focal_35mm: Annotated[float, Field(ge=5, le=2000)] | None = None
     calibration: Path | None = None
 
@@ -139,7 +143,14 @@ class Settings(_Section):
         AlertRule(name="wide", min_width_mm=1.27),
         AlertRule(name="long", min_length_mm=1000, min_width_mm=0.3),
         AlertRule(name="diagonal", min_length_mm=300, min_width_mm=0.3, orientation="diagonal"),
+        AlertRule(name="large", min_length_px=300, without_scale=True),
     )
+
+    @model_validator(mode="after")
+    def _stretch_in_order(self) -> "Settings":
+        if self.to_s and (self.from_s or 0) >= self.to_s:
+            raise ValueError("--from must lie before --to")
+        return self
 
     @field_validator("device")
     @classmethod
@@ -242,7 +253,7 @@ def _explain(error: ValidationError) -> str:
         if key in {"mqtt", "source"} or isinstance(problem["input"], (dict, list))
         else f" (got {problem['input']!r})"
     )
-    return f"setting {key}: {problem['msg'].removeprefix('Value error, ')}{given}"
+    return f"{f'setting {key}' if key else 'settings'}: {problem['msg'].removeprefix('Value error, ')}{given}"
 
 
 def load_settings(path: str | Path | None = None, **overrides: Any) -> Settings:

@@ -24,7 +24,7 @@ from support import (
 )
 
 from crackwatch.capture.cameras import without_secrets
-from crackwatch.capture.sources import open_source
+from crackwatch.capture.sources import open_sources
 from crackwatch.config import Settings
 from crackwatch.link.embedded_broker import free_port
 from crackwatch.simulate.flight import Camera, flight_over, views, write_video
@@ -103,8 +103,8 @@ def test_a_frozen_picture_is_blindness(long_flight, rtsp, mosquitto, tmp_path):
 
 def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need, tmp_path):
     need("gst-launch-1.0")
-    source = open_source(
-        "videotestsrc is-live=true name=stalling pattern=snow ! video/x-raw,width=322,height=240 ! appsink", Settings()
+    (source,), _ = open_sources(
+        ["videotestsrc is-live=true name=stalling pattern=snow ! video/x-raw,width=322,height=240 ! appsink"], Settings()
     )
     stop = threading.Event()
     frames = source.frames(None, stop.is_set)
@@ -118,7 +118,7 @@ def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need,
 
 
 def test_a_live_source_drops_and_counts_what_its_reader_misses(flight):
-    source = open_source(str(flight.video), Settings(realtime=True))
+    (source,), _ = open_sources([str(flight.video)], Settings(realtime=True))
     frames = source.frames(None, lambda: False)
     read = [next(frames).index]
     eventually(lambda: source.dropped > 20)

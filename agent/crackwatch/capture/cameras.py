@@ -39,7 +39,9 @@ Opener = Callable[[], AbstractContextManager[InputContainer]]
 
 
 def without_secrets(text: str) -> str:
-    text = re.sub(r"(?<=://)[^\s]*@", "", text)
+    """A password may hold any character, and the scheme before it may be mistyped."""
+    text = re.sub(r"(?s)^(.*?://|\w*:?/+)?.*@", r"\1", text)
+    text = re.sub(r"(://[^\s/:\[]*):(?!\d+(?:[/?\s]|$))\S*", r"\1", text)  # one that a shell cut off at a space
     text = re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
     return re.sub(r"""(?i)([\w-]*(?:pw|pass\w*|pwd|token)\s*=\s*)("[^"]*"|'[^']*'|\S+)""", r"\1***", text)
 
@@ -51,6 +53,7 @@ class Latest(Source):
 
     def __init__(self, source: Source) -> None:
         self._source, self.problems = source, source.problems
+        self.began = source.began
         self.name, self.fingerprint, self.frame_count = source.name, source.fingerprint, source.frame_count
 
     def frames(self, resume: Bookmark | None, stopped: Callable[[], bool]) -> Iterator[Frame]:

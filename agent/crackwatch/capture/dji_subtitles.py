@@ -1,10 +1,15 @@
-"""The telemetry that DJI drones write to an .SRT file beside each video."""
+"""The telemetry that DJI drones write to an .SRT file beside each video, or to a subtitle track within it."""
 
 import bisect
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Discard
 
 from crackwatch.model.keyframe import Telemetry
 
@@ -14,6 +19,7 @@ _SHOWN_FROM = re.compile(r"(\d+):(\d\d):(\d\d)[,.](\d+)\s*-->")
 _CLOCK = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _GPS = re.compile(rf"(?:GPS|RTK) ?\({_NUMBER}, ?{_NUMBER}, ?[-\d.]+(M?)\)")
 _GIMBAL = re.compile(rf"G\.PRY ?\({_NUMBER}\D*?, ?{_NUMBER}\D*?, ?{_NUMBER}")
+_NO_ZOOM, _SHORTEST_35MM = 10_000, 10
 _STALE_S = 2.0  # a cut-off file says nothing about the rest of the flight
 
 
@@ -52,6 +58,15 @@ def _position(cue: str) -> tuple[float | None, float | None]:
     return latitude, longitude
 
 
+def _focal_35mm(cue: str) -> float | None:
+    """Older drones write tenths of a millimetre, with no decimal point."""
+    if not (found := re.search(r"focal_len ?: ?(\d+)(\.\d+)?\]", cue)):
+        return None
+    focal_35mm = float(found[1] + found[2]) if found[2] else int(found[1]) / 10
+    zoom = _named(cue, "dzoom_ratio") or 1
+    return focal_35mm * (zoom / _NO_ZOOM if zoom >= _NO_ZOOM else zoom) if focal_35mm >= _SHORTEST_35MM else None
+
+
 def parse_cue(cue: str) -> Telemetry:
     latitude, longitude = _position(cue)
     gimbal = _GIMBAL.search(cue)
@@ -63,7 +78,9 @@ def parse_cue(cue: str) -> Telemetry:
         time=clock.isoformat(timespec="milliseconds") if clock else None,
         latitude=latitude,
         longitude=longitude,
-        altitude_m=_named(cue, "abs_alt", "altitude", "BAROMETER", "Hb", "H"),
+        altitude_m=_named(cue, "abs_alt", "altitude"),
+        height_m=_named(cue, "rel_alt", "BAROMETER", "Hb", "H"),
+        focal_35mm=_focal_35mm(cue),
         roll_deg=roll,
         pitch_deg=pitch,
         yaw_deg=yaw,
@@ -76,10 +93,23 @@ class Subtitles:
     cues: list[str]
 
     @classmethod
-    def beside(cls, video: Path) -> "Subtitles":
+    def of(cls, video: Path, container: InputContainer) -> "Subtitles":
         wanted = f"{video.stem}.srt".casefold()
         path = next((file for file in video.parent.iterdir() if file.name.casefold() == wanted), None)
-        return cls.read(path) if path else cls([], [])
+        return cls.read(path) if path else cls._within(container)
+
+    @classmethod
+    def _within(cls, container: InputContainer) -> "Subtitles":
+        starts_s, cues = list[float](), list[str]()
+        for track in container.streams.subtitles[:1]:
+            for stream in container.streams:
+                stream.discard = Discard.default if stream is track else Discard.all
+            with suppress(av.FFmpegError):  # reading the pictures will name the damage
+                for packet in container.demux(track):
+                    if packet.pts is not None and packet.time_base:
+                        starts_s.append(float(packet.pts * packet.time_base))
+                        cues.append(bytes(packet).decode("utf-8", "replace") + "\n")
+        return cls(starts_s, cues)
 
     @classmethod
     def read(cls, path: Path) -> "Subtitles":

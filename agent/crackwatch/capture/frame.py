@@ -44,6 +44,7 @@ class Source(ABC):
     name: str  # safe to show and store
     fingerprint: str | None = None  # of its content; a camera has none
     frame_count: int | None = None
+    began: str | None = None  # ISO 8601
     live = False
     stills = False  # unrelated in time, so each frame is a keyframe
     dropped = 0

@@ -13,13 +13,15 @@ from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.model.geometry import Size, grid, resizing, with_barrel
 
+_THREE_TO_TWO_WIDTHS = {5464, 5472, 6000, 6240, 7952, 8192, 9504}  # in pixels, of such sensors; others are 4:3
 _SIZES = 2  # a frame and its thumbnail
 
 
 def focal_from_35mm(focal_35mm: float, size: Size) -> float:
-    """The equivalent holds for the sensor's diagonal. Frames wider than 3:2 are cut from a 4:3 sensor."""
+    """The equivalent holds for the sensor's diagonal. Frames wider than 3:2 are cut from a taller sensor."""
     long, short = max(size), min(size)
-    return focal_35mm * float(np.hypot(long, short if long < 1.55 * short else long * 3 / 4)) / 43.27
+    sensor_short = short if long < 1.55 * short else long * (2 / 3 if long in _THREE_TO_TWO_WIDTHS else 3 / 4)
+    return focal_35mm * float(np.hypot(long, sensor_short)) / 43.27
 
 
 class _Calibration:

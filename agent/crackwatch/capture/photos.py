@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,40 @@ from PIL import ExifTags, ImageOps
 
 from crackwatch.arrays import Image
 from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, fingerprint
-from crackwatch.errors import CrackwatchError
+from crackwatch.errors import CrackwatchError, UnreadableError
 from crackwatch.model.keyframe import Telemetry
 
-PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".dng"}
+_NEEDS = {".heic": "pillow_heif", ".heif": "pillow_heif", ".dng": "rawpy"}
+_LASER_IS_NORMAL = re.compile(rb'LRFStatus(?:="|>)Normal')
 _UNREADABLE = (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError)
 PIL.Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+def _missing_reader(path: Path) -> str | None:
+    """Loads the library that this kind of file needs. Gives its name if it is not there."""
+    if (name := _NEEDS.get(path.suffix.lower())) and not find_spec(name):
+        return name
+    if name == "pillow_heif":
+        import_module(name).register_heif_opener()
+    return None
+
+
+def _developed(path: Path) -> Image:
+    import rawpy
+
+    try:
+        with path.open("rb") as file, rawpy.imread(file) as raw:
+            if raw.sizes.width * raw.sizes.height > MAX_PIXELS:
+                raise ValueError(f"it has over {MAX_PIXELS // 10**6} megapixels")
+            return np.asarray(cv2.cvtColor(raw.postprocess(use_camera_wb=True), cv2.COLOR_RGB2BGR))
+    except rawpy.LibRawError as error:
+        raise ValueError("it is not a raw photo that LibRaw knows") from error
+
+
+def _unidentified(path: Path) -> str:
+    tiff = path.suffix.lower() in {".tif", ".tiff"}
+    return "it is not a picture" + " of 8 or 16 bits; floating point has no known white" * tiff
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,10 @@ class Photo:
     def read(self) -> tuple[Image, bytes | None]:
         """The upright picture, and the file itself if it is a JPEG."""
         try:
+            if missing := _missing_reader(self.path):
+                raise ValueError(f'{missing} is not installed; in the checkout, run: pip install ".[photos]"')
+            if self.path.suffix.lower() == ".dng":
+                return _developed(self.path), None
             content = self.path.read_bytes()
             # Pillow, since OpenCV fills a cut-off JPEG with grey and says nothing.
             with PIL.Image.open(io.BytesIO(content)) as photo:
@@ -40,13 +74,15 @@ class Photo:
                     raise ValueError(f"it has over {MAX_PIXELS // 10**6} megapixels")
                 jpeg = content if photo.format in {"JPEG", "MPO"} else None
                 ImageOps.exif_transpose(photo, in_place=True)
+                if photo.mode == "F":
+                    raise ValueError("its values are floating point, with no known white; save it with 8 or 16 bits")
                 if photo.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
                     return cv2.cvtColor((np.asarray(photo) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR), None
                 return cv2.cvtColor(
                     np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB")), cv2.COLOR_RGB2BGR
                 ), jpeg
         except _UNREADABLE as error:
-            reason = "it is not a picture" if isinstance(error, PIL.UnidentifiedImageError) else error
+            reason = _unidentified(self.path) if isinstance(error, PIL.UnidentifiedImageError) else error
             raise CrackwatchError(f"{self.path.name} cannot be read: {reason}") from error
 
 
@@ -74,11 +110,12 @@ def _capture_time(exif: dict[int, Any]) -> str | None:
 def read_telemetry(path: Path) -> Telemetry:
     """EXIF, and the gimbal and rangefinder values that DJI cameras put in XMP."""
     try:
+        _missing_reader(path)
         with PIL.Image.open(path) as photo:
             # Asking a PNG for EXIF that is not in its header would decode all of it.
             tags = photo.getexif() if photo.format != "PNG" or "exif" in photo.info else PIL.Image.Exif()
             exif, gps = tags.get_ifd(ExifTags.IFD.Exif), tags.get_ifd(ExifTags.IFD.GPSInfo)
-            xmp = photo.info.get("xmp", b"")
+            xmp = photo.info.get("xmp") or b""
         dji = {
             key.decode(): float(value)
             for key, value in re.findall(rb'drone-dji:(\w+)(?:="|>)([-+]?\d+\.?\d*)["<]', xmp)
@@ -92,15 +129,16 @@ def read_telemetry(path: Path) -> Telemetry:
             roll_deg=(dji["GimbalRollDegree"] + 45) % 90 - 45 if "GimbalRollDegree" in dji else None,
             pitch_deg=dji.get("GimbalPitchDegree"),
             yaw_deg=dji.get("GimbalYawDegree"),
-            distance_m=_positive(dji.get("LRFTargetDistance")),
+            distance_m=_positive(dji.get("LRFTargetDistance")) if _LASER_IS_NORMAL.search(xmp) else None,
+            height_m=dji.get("RelativeAltitude"),
             focal_35mm=_positive(exif.get(ExifTags.Base.FocalLengthIn35mmFilm)),
         )
     except (*_UNREADABLE, TypeError):
         return Telemetry()  # reading the picture will name a fault that matters
 
 
-def _natural_order(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.casefold())]
+def natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.as_posix().casefold())]
 
 
 def find_photos(path: Path) -> list[Photo]:
@@ -118,17 +156,20 @@ def find_photos(path: Path) -> list[Photo]:
     )
     if not paths:
         raise CrackwatchError(f"{path} holds no photos ({', '.join(sorted(PHOTO_SUFFIXES))})")
-    photos = [Photo(file, read_telemetry(file)) for file in sorted(paths, key=_natural_order)]
+    return in_capture_order(paths)
+
+
+def in_capture_order(paths: list[Path]) -> list[Photo]:
+    photos = [Photo(file, read_telemetry(file)) for file in sorted(paths, key=natural_order)]
     return sorted(photos, key=lambda photo: (photo.telemetry.time is None, photo.telemetry.time or ""))
 
 
 class PhotoFolder(Source):
     stills = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, name: str, photos: list[Photo]) -> None:
         super().__init__()
-        self._photos = find_photos(path)
-        self.name, self.frame_count = path.resolve().name, len(self._photos)
+        self.name, self._photos, self.frame_count, self.began = name, photos, len(photos), photos[0].telemetry.time
         self.fingerprint = hashlib.sha256(
             "".join(fingerprint(photo.path) for photo in self._photos).encode()
         ).hexdigest()
@@ -153,4 +194,4 @@ class PhotoFolder(Source):
                 jpeg,
             )
         if len(self.problems) == len(self._photos):
-            raise CrackwatchError(f"no photo could be read; {self.problems[0]}")
+            raise UnreadableError(f"no photo could be read; {self.problems[0]}")

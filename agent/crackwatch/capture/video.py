@@ -1,5 +1,7 @@
 """Video files, and the decoding that cameras share with them."""
 
+import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,15 +14,15 @@ from av.container import InputContainer
 
 from crackwatch.capture.dji_subtitles import Subtitles
 from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, fingerprint
-from crackwatch.errors import CrackwatchError
+from crackwatch.errors import CrackwatchError, UnreadableError
 
 _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
-_USUAL_FPS = 30
+_USUAL_FPS, _MOST_STRETCH = 30, 3
 _DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
 
 
-def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
+def _as_stored(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
     stream = container.streams.video[0]
     stream.codec_context.options["max_pixels"] = str(MAX_PIXELS)
     for packet in container.demux(stream):
@@ -28,6 +30,25 @@ def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterato
             yield from stream.decode(packet)
         except av.InvalidDataError:
             on_damage()
+
+
+def _deinterlaced(picture: av.VideoFrame) -> av.VideoFrame:
+    """Its first field alone. The second is from another moment, and would show each crack twice."""
+    graph = av.filter.Graph()
+    source = graph.add_buffer(None, picture.width, picture.height, picture.format, time_base=picture.time_base)
+    graph.link_nodes(source, graph.add("field", "top"), graph.add("buffersink")).configure()
+    graph.vpush(picture)
+    return graph.vpull().reformat(height=picture.height, interpolation="BICUBIC")
+
+
+def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
+    """Progressive, and with square pixels."""
+    stream = container.streams.video[0]
+    for stored in _as_stored(container, on_damage):
+        picture = _deinterlaced(stored) if stored.interlaced_frame else stored
+        if (aspect := stream.sample_aspect_ratio or 1) != 1 and 1 / _MOST_STRETCH < aspect < _MOST_STRETCH:
+            picture = picture.reformat(width=round(picture.width * aspect / 2) * 2, interpolation="BICUBIC")
+        yield picture
 
 
 def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
@@ -43,20 +64,38 @@ def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
     )
 
 
+def _stated_duration_s(container: InputContainer, fps: float) -> float | None:
+    """What the header promises. For an AVI file, the stream's duration is only guessed from the size."""
+    stream = container.streams.video[0]
+    if "avi" in container.format.name and stream.frames:
+        return stream.frames / fps
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    if clock := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - _start_s(stream)
+    return container.duration / av.time_base if container.duration and len(container.streams) == 1 else None
+
+
+def _start_s(stream: av.VideoStream) -> float:
+    return float((stream.start_time or 0) * (stream.time_base or 0))
+
+
 class VideoFile(Source):
-    def __init__(self, path: Path, *, paced: bool = False) -> None:
+    def __init__(self, path: Path, *, paced: bool = False, from_s: float = 0, to_s: float = math.inf) -> None:
         super().__init__()
-        self._path, self._paced, self.name = path, paced, path.name
+        self._path, self._paced, self._from_s, self._to_s, self.name = path, paced, from_s, to_s, path.name
         with self._open() as container:
             stream = container.streams.video[0]
             self.frame_count = stream.frames or None
             self._fps = float(stream.average_rate or stream.guessed_rate or _USUAL_FPS)
-            self._duration_s = (
-                float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
-            )
+            self._duration_s = _stated_duration_s(container, self._fps)
             self._seekable = "mp4" in container.format.name or "matroska" in container.format.name
-        self.fingerprint = fingerprint(path)
-        self._subtitles = Subtitles.beside(path)
+            self._subtitles = Subtitles.of(path, container)
+            self.began = self._subtitles.at(0).time or container.metadata.get("creation_time")
+        if self._duration_s and from_s >= self._duration_s:
+            raise CrackwatchError(f"{path.name} ends after {self._duration_s:.1f} s, before --from")
+        # Another stretch of the same file is another source.
+        self.fingerprint = fingerprint(path) + (f" {from_s:g} to {to_s:g}" if from_s or to_s < math.inf else "")
 
     def _open(self) -> InputContainer:
         try:
@@ -80,7 +119,7 @@ class VideoFile(Source):
 
     def _from(self, resume: Bookmark | None) -> Iterator[Frame]:
         damaged: list[int] = []
-        index, position_s = 0, 0.0
+        index, position_s, skips = 0, 0.0, False
 
         def note_damage() -> None:
             damaged.append(index)
@@ -88,23 +127,29 @@ class VideoFile(Source):
         with self._open() as container:
             stream = container.streams.video[0]
             stream.thread_type, stream.thread_count = "AUTO", _DECODERS
-            start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+            start_s = _start_s(stream)
             sought = resume.timestamp if resume and self._seekable else None
             try:
                 if resume and sought is not None:
                     container.seek(sought, stream=stream)
                     index = resume.index
+                elif skips := bool(self._from_s and self._seekable and stream.time_base):
+                    container.seek(int((start_s + self._from_s) / float(stream.time_base or 1)), stream=stream)
                 for picture in decoded(container, note_damage):
                     if sought is not None and picture.pts is not None and picture.pts < sought:
                         continue
                     position_s = index / self._fps if picture.pts is None else picture.time - start_s
-                    if not resume or index >= resume.index:
+                    if skips:
+                        index, skips = round(position_s * self._fps), False
+                    if position_s > self._to_s:
+                        return
+                    if (not resume or index >= resume.index) and position_s >= self._from_s:
                         yield as_frame(picture, index, position_s)
                     index += 1
             except av.FFmpegError:
                 damaged.append(index)
         if index == 0:
-            raise CrackwatchError(f"{self._path} holds no frame that can be decoded")
+            raise UnreadableError(f"{self._path} holds no frame that can be decoded")
         if self._duration_s and position_s + 1 / self._fps < self._duration_s - 0.5:
             self.problems.append(f"{self.name} is cut off after {position_s:.1f} s of {self._duration_s:.1f} s")
         elif damaged:

@@ -11,6 +11,7 @@ _COMMANDS = (
     "segment",
     "publish",
     "station",
+    "edit",
     "report",
     "compare",
     "doctor",

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import signal
 import sqlite3
 import sys
@@ -22,6 +23,7 @@ _LOG_EVERY_S = 10
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"(?<=unrecognized arguments: ).*@", "", message)  # it may be half of a password
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from crackwatch.cli.options import LENS_OPTIONS, LINK_OPTIONS, MODEL_OPTIONS, add_options, settings_from
+from crackwatch.cli.options import LENS_OPTIONS, LINK_OPTIONS, MODEL_OPTIONS, SURVEY_OPTIONS, add_options, settings_from
 from crackwatch.errors import CrackwatchError
 
 HELP = "the pre-flight check"
@@ -10,7 +10,7 @@ HELP = "the pre-flight check"
 
 def declare(parser: ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", metavar="SOURCE", help="the camera")
-    add_options(parser, MODEL_OPTIONS | LINK_OPTIONS | LENS_OPTIONS)
+    add_options(parser, MODEL_OPTIONS | LINK_OPTIONS | LENS_OPTIONS | SURVEY_OPTIONS)
     parser.add_argument("--crack-mm", type=float, metavar="MM", help="the narrowest crack wanted, to plan the flight")
 
 

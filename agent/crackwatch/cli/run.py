@@ -11,26 +11,30 @@ from crackwatch.cli.options import LENS_OPTIONS, LINK_OPTIONS, MODEL_OPTIONS, SU
 if TYPE_CHECKING:
     from crackwatch.flight.results import SurveyResult
 
-HELP = "survey a video, a photo folder or a camera"
+HELP = "survey videos, photos, a whole card or a camera"
 
 
 def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "source",
-        nargs="?",
+        "sources",
+        nargs="*",
         metavar="SOURCE",
-        help="video file, photo folder, RTSP URL, camera (0, /dev/video0) or GStreamer pipeline",
+        help="videos, photos and folders of both; or one RTSP URL, camera (0, /dev/video0) or GStreamer pipeline",
     )
+    parser.add_argument("--from", dest="from_s", metavar="S", help="begin each video so many seconds in")
+    parser.add_argument("--to", dest="to_s", metavar="S", help="and end it there")
     add_options(parser, MODEL_OPTIONS | LINK_OPTIONS | LENS_OPTIONS | SURVEY_OPTIONS)
     parser.add_argument("--realtime", action=BooleanOptionalAction, help="pace a file like a live camera")
 
 
 def execute(arguments: Namespace) -> None:
-    stop, settings = stop_on_signal(), settings_from(arguments, "source", "out")
+    stop, settings = stop_on_signal(), settings_from(arguments, *["source"] * (not arguments.sources), "out")
     from crackwatch.flight.loop import run
 
     with progress_display("frame") as progress:
-        result = run(str(settings.source), str(settings.out), settings, progress=progress, stop=stop)
+        result = run(
+            arguments.sources or str(settings.source), str(settings.out), settings, progress=progress, stop=stop
+        )
     print_result(result)
 
 
@@ -44,5 +48,12 @@ def print_result(result: "SurveyResult") -> None:
         print(f"Not joined to the rest: {', '.join(result.unjoined_photos)}", file=sys.stderr)
     print(f"Frames: {result.frames} read, {result.dropped_frames} dropped. Segments: {result.segments}.")
     print(f"Cracks: {len(result.cracks)} ({', '.join(f'{counts[name]} {name}' for name in ORIENTATIONS)}).")
+    if result.gaps:
+        print(f"Gaps: {result.gaps}. That concrete was not inspected; the report shows where it is.")
+    if result.unscaled_segments:
+        segments = ", ".join(map(str, result.unscaled_segments))
+        print(
+            f"There is no scale for segment {segments}, so no millimetres and no states. Set it with: crackwatch edit"
+        )
     written = [name for name in ("survey.json", "mosaic.jpg", "cracks.jpg") if (result.folder / name).exists()]
     print(f"Results are in {result.folder}: {', '.join(written)}.")

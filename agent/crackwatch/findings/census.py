@@ -5,7 +5,7 @@ takes the id of those that lay there before.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -22,7 +22,7 @@ from crackwatch.model.findings import Anchored, Changes, Crack, Position
 from crackwatch.model.geometry import bounds, inside, project
 from crackwatch.model.patch import Patch
 from crackwatch.model.shapes import touching
-from crackwatch.stitch.coverage import better_views
+from crackwatch.stitch.coverage import better_views, is_covered
 from crackwatch.stitch.edges import folds, scales
 from crackwatch.stitch.surface_map import SurfaceMap
 
@@ -42,17 +42,26 @@ class Census:
         settings: Settings,
         stored: Iterable[Anchored[Crack]] = (),
         next_id: int = 1,
+        reviewed: Collection[int] = (),
     ) -> None:
+        """Stored cracks stay as they are until their ground changes. A `reviewed` one is then not judged again."""
         self._map, self._samples_of, self._settings = surface, lru_cache(512)(samples_of), settings
         self.counted = {each.finding.id: each for each in stored}
-        self.next_id = next_id
+        self.next_id, self._reviewed = next_id, reviewed
         self._points: dict[int, Array] = {}  # each patch's samples that no better view replaces
         self._lines: defaultdict[int, dict[Centrelines, None]] = defaultdict(dict)  # by patch, as ordered sets
-        self._ids: dict[Centrelines, int] = {}
-        self._scales: dict[int, float | None] = {}
+        self._ids: defaultdict[Centrelines, list[int]] = defaultdict(list)
+        self._scales = {face: scale.mm_per_px for face, scale in scales(surface).items() if scale}
+        for patch_id in surface.patches:
+            self._refresh(patch_id, moved=True)
+        for crack_id, lines in self._successors(
+            self._connected(list(self._points.values()), self._folds()), list(self.counted)
+        ):
+            if lines:
+                self._ids[lines].append(crack_id)
 
     def update(self, patch_ids: Iterable[int], *, final: bool = False) -> Changes[Crack]:
-        """Follows patches that were added, moved or removed. On a reopened survey, the first call must name them all.
+        """Follows patches that were added, moved or removed.
 
         Until the `final` call, a slight change of scale is not followed.
         """
@@ -66,17 +75,37 @@ class Census:
         for patch in present:
             if (patch.inspected.any() or patch.role == "wayfinding") and len(affected) < len(self._map.patches):
                 affected |= dict.fromkeys(other.id for other in self._map.overlapping(patch))
-        unclaimed = [] if self._points else list(self.counted)
         stale = [patch_id for patch_id in affected if self._refresh(patch_id, moved=patch_id in moved)]
-        edges = {face: folds(self._map, face) for face in self._map.faces} if stale else {}
+        edges = self._folds() if stale else {}
         old = self._lines_near(stale, edges)
         pool = [self._points[patch_id] for patch_id in stale]
         for lines in old:
             pool += self._parts_of(lines, set(lines.patches) - set(stale))
             for patch_id in lines.patches:
                 del self._lines[patch_id][lines]
-        old_ids = unclaimed + [self._ids.pop(lines) for lines in old if lines in self._ids]
-        return self._identify(self._connected(pool, edges), old_ids)
+        old_ids = [crack_id for lines in old for crack_id in self._ids.pop(lines, ())]
+        changes = self._identify(self._connected(pool, edges), sorted(old_ids))
+        if final:
+            self._follow_coverage(changes)
+        return changes
+
+    def _folds(self) -> Folds:
+        return {face: folds(self._map, face) for face in self._map.faces}
+
+    def _runs_off(self, lines: Centrelines) -> bool:
+        return not all(is_covered(self._map, face, place[None])[0] for face, place in lines.beyond_tips)
+
+    def _follow_coverage(self, changes: Changes[Crack]) -> None:
+        """Sound ground beyond a tip changes no line, but it shows that the crack ends there."""
+        for lines, ids in self._ids.items():
+            if (each := self.counted[ids[0]]).finding.runs_off and not self._runs_off(lines):
+                self.counted[ids[0]] = changes.changed[ids[0]] = replace(
+                    each, finding=replace(each.finding, runs_off=False)
+                )
+
+    def measure_again(self) -> None:
+        """After a change of scale or grading, the next update takes in every face."""
+        self._scales.clear()
 
     def seen_from(self, patch: Patch) -> Points:
         """Where this patch's frame shows the lines that others found."""
@@ -110,7 +139,7 @@ class Census:
         return changed
 
     def _speaks_for(self, patch: Patch, samples: Array) -> Array:
-        """A place is measured from its best view. But a sure line stands though a view that is little better missed it."""
+        """A place is measured from its best view. But a sure line stands though a slightly better view missed it."""
         kept, better = better_views(self._map, patch, samples["xy"])
         doubtful = samples["probability"] < max(self._limits(patch.face.id).min_confidence, _SURE)
         for view in better:
@@ -158,12 +187,14 @@ class Census:
         for lines in wholes:
             for patch_id in lines.patches:
                 self._lines[patch_id][lines] = None
-        return [lines for lines in wholes if is_crack(lines, limits[lines.face])]
+        return wholes
 
-    def _identify(self, cracks: list[Centrelines], old_ids: list[int]) -> Changes[Crack]:
+    def _identify(self, wholes: list[Centrelines], old_ids: list[int]) -> Changes[Crack]:
+        vouched = {lines for _, lines in self._successors(wholes, [each for each in old_ids if each in self._reviewed])}
+        cracks = [lines for lines in wholes if lines in vouched or is_crack(lines, self._limits(lines.face))]
         changes = Changes[Crack]()
         inherited: defaultdict[Centrelines, list[int]] = defaultdict(list)
-        for old_id, successor in self._successors(cracks, sorted(old_ids)):
+        for old_id, successor in self._successors(cracks, old_ids):
             (changes.retracted if successor is None else inherited[successor]).append(old_id)
             del self.counted[old_id]
         for lines in cracks:
@@ -171,7 +202,7 @@ class Census:
             self.next_id = max(self.next_id, crack_id + 1)
             if others:
                 changes.merged[crack_id] = others
-            self._ids[lines] = crack_id
+            self._ids[lines] = [crack_id]
             self.counted[crack_id] = changes.changed[crack_id] = self._measured(lines, crack_id)
         return changes
 
@@ -210,6 +241,6 @@ class Census:
         )
         chosen = lines.points[:: len(lines.points) // _MAX_ANCHORS + 1]
         return Anchored(
-            replace(crack, seen_at=telemetry.time, position=position),
+            replace(crack, runs_off=self._runs_off(lines), seen_at=telemetry.time, position=position),
             np.column_stack([chosen["patch"], chosen["seen"]["xy"]]),
         )

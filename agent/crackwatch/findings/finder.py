@@ -1,6 +1,6 @@
 """Cracks in one picture, with the models and rules of a survey but no stitching."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.tracing import crack_mask, trace
 from crackwatch.infer.inspector import Inspection, Inspector
 from crackwatch.model.findings import Crack
+from crackwatch.model.geometry import inside
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 
@@ -41,6 +42,11 @@ class CrackFinder:
         traced = connect(placed(patch, samples, np.arange(len(samples))), limits, patch.face)
         found = [each for each in traced if is_crack(each, limits)]
         cracks = [measure(each, number, settings.mm_per_px, settings) for number, each in enumerate(found, 1)]
+        ends = (np.array([place for _, place in each.beyond_tips]) for each in found)
+        cracks = [
+            replace(crack, runs_off=not inside(own, patch.keyframe.size).all())
+            for crack, own in zip(cracks, ends, strict=True)
+        ]
         return Findings(cracks, _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8)))
 
 

@@ -31,7 +31,7 @@ def _spacing_class(spacing_mm: float | None, settings: GradingSettings) -> int:
 def length_by_state(
     lengths_mm: Array, classes: Array, spacing_mm: float | None, settings: GradingSettings
 ) -> dict[str, float]:
-    """Shares a crack's length out by the width class of each stretch. All of a network is at least as bad as its spacing."""
+    """Shares a crack's length out by each stretch's width class. All of a network is as bad as its spacing."""
     least = _spacing_class(spacing_mm, settings)
     states = np.where((classes == 0) & (least < 3), 0, np.maximum(classes, least))
     totals = np.bincount(states, lengths_mm, 4).round(1).tolist()
@@ -64,6 +64,8 @@ def meets(crack: Crack, rule: AlertRule) -> bool:
         (rule.min_length_mm, crack.length_mm),
         (rule.min_length_px, crack.length_px),
     )
+    if rule.without_scale and crack.length_mm is not None:
+        return False
     return rule.orientation in {None, crack.orientation} and all(
         limit is None or (value is not None and value >= limit) for limit, value in pairs
     )

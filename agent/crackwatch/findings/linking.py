@@ -34,7 +34,7 @@ _TOUCH_PX = 13
 SLACK_SHARE = 0.003  # of the frame's long side
 _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
-_END_SAMPLES = 10
+_END_SAMPLES, _BEYOND_PX = 10, 24
 LONGEST_GAP, _GAP_SHARE, _WANDER = (
     3,
     0.3,
@@ -72,6 +72,17 @@ class Centrelines:
     @cached_property
     def patches(self) -> list[int]:
         return list(np.unique(self.points["patch"]).tolist())
+
+    @cached_property
+    def beyond_tips(self) -> list[tuple[int, Points]]:
+        """For each free end, its face and the place on it to which the line would run on."""
+        ends = [self.paths[0][:_END_SAMPLES], *(path[: -_END_SAMPLES - 1 : -1] for path in self.paths)]
+        runs = (run[run["face"] == run["face"][0]] for run in map(self.points.__getitem__, ends))
+        return [
+            (int(run["face"][0]), run["place"][0] + _BEYOND_PX * run["scale"][0] * way / (lengths(way) + 1e-9))
+            for run in runs
+            for way in [run["place"][0] - run["place"][-1]]
+        ]
 
     @property
     def lines(self) -> list[Points]:

@@ -33,7 +33,7 @@ def _scatter_px(line: Points) -> Array:
 
 
 def sure_points(line: Points, probability: Array, coarse: Array, threshold: float) -> Array:
-    """Formwork lines and joints are dead straight, so a straight stretch must be surer. So must one that fades from afar.
+    """Formwork lines and joints are dead straight, so such a stretch must be surer. So must one that fades afar.
 
     `line` has a point for each pixel. `coarse` is the probability in a picture a quarter of the size.
     """
@@ -46,7 +46,7 @@ def sure_points(line: Points, probability: Array, coarse: Array, threshold: floa
 
 
 def kept_runs(paths: Sequence[Array], sure: Sequence[Array]) -> Iterator[Array]:
-    """The parts of a tree's paths that are sure, or lie a short way between sure ones. Each branch begins at its fork."""
+    """The parts of a tree's paths that are sure, or lie a short way between sure ones. A branch begins at its fork."""
     sure = [each.copy() for each in sure]
     on_path = {
         node: (rank, place)

@@ -91,7 +91,7 @@ def _judged_paths(pixels: Array, radii: Array, inspection: Inspection, threshold
 
 
 def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
-    """SAMPLE records about STEP_PX apart, path after path. A crack is followed where it is far less likely than that."""
+    """SAMPLE records about STEP_PX apart, path after path. A crack is followed on where it grows faint."""
     pixels, radii = _skeleton(crack_mask(inspection.probability, _FAINT_SHARE * threshold))
     traced = [np.empty(0, SAMPLE)]
     for path in _judged_paths(pixels, radii, inspection, threshold):

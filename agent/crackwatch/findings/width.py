@@ -25,6 +25,7 @@ _SHARP_RATIOS, _SPREADS_PX = (
     (14, 6, 2.2),
 )  # the grain's sharpness, and how wide a thin line then looks
 _PALEST = (0.25, 0.45)  # a paler line is a hairline under blur, not a shallow crack
+_HAIRLINE_PX = (0.8, 1.3)
 _LEAST_ERROR_PX = 0.18
 _UNRESOLVED_ERROR, _RESOLVED_ERROR, _BLURRED_ERROR = 0.14, 0.07, 0.12  # shares of the width
 _HALF_WIDTHS_PX = np.unique(np.geomspace(1, 100, 16).astype(int))
@@ -110,7 +111,7 @@ def _read(profiles: Array, offsets: Array, spread_px: float) -> tuple[Array, Arr
     floor = (darkening * (share > 0.9)).sum(axis=1) / np.maximum((share > 0.9).sum(axis=1), 1)
     floor = (floor + peak) / 2  # the mean is too pale under blur, and the peak too dark under noise
     depth = np.maximum(floor, resolved * floor + (1 - resolved) * _USUAL_DEPTH)
-    widths = np.maximum(summed_px / depth - _GRAIN_PX * (1 - resolved) * (depth <= _USUAL_DEPTH), 0.1)
+    widths = np.maximum(summed_px / depth - _GRAIN_PX * np.interp(summed_px, _HAIRLINE_PX, (1, 0)), 0.1)
     unsure = _UNRESOLVED_ERROR + _BLURRED_ERROR * (spread_px > _SPREADS_PX[1])
     errors = np.hypot(_LEAST_ERROR_PX, widths * (resolved * _RESOLVED_ERROR + (1 - resolved) * unsure))
     return np.where(peak < _LEAST_DEPTH, np.nan, widths), errors

@@ -17,7 +17,7 @@ import numpy as np
 
 from crackwatch.capture.frame import Frame
 from crackwatch.capture.lens import Lens
-from crackwatch.capture.sources import open_source
+from crackwatch.capture.sources import open_sources
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.findings.finder import CrackFinder
@@ -58,6 +58,7 @@ class Doctor:
     def findings(self) -> Iterator[Finding]:
         checks = {
             "camera": (self._camera, "Check its cable, power and address, and that no other program uses it."),
+            "scale": (self._scale, "Give --mm-per-px, --marker-mm, or a focal length with --standoff-m or --mavlink."),
             "engines": (self._engines, "Check the backend, detector and segmenter settings."),
             "speed": (self._speed, "Check the backend setting."),
             "broker": (
@@ -82,7 +83,8 @@ class Doctor:
         impatient = self._settings.model_copy(
             update={"camera": self._settings.camera.model_copy(update={"wait": False})}
         )
-        source, deadline = open_source(self._settings.source, impatient), time.monotonic() + _CAMERA_S
+        (source, *_), _ = open_sources([self._settings.source], impatient)
+        deadline = time.monotonic() + _CAMERA_S
         watch, first, alerts, count = PictureWatch(live=source.live), None, list[Alert](), 0
         try:
             for count, frame in enumerate(
@@ -103,6 +105,17 @@ class Doctor:
             if alerts
             else ("ok", text)
         )
+
+    def _scale(self) -> Outcome:
+        settings, frame = self._settings, self._frame
+        if settings.mm_per_px or settings.marker_mm:
+            return "ok", "as given" if settings.mm_per_px else "from a marker, once one is in view"
+        focal = (
+            settings.focal_px or settings.focal_35mm or settings.calibration or (frame and frame.telemetry.focal_35mm)
+        )
+        if not focal or not (settings.standoff_m or settings.mavlink or (frame and frame.telemetry.distance_m)):
+            raise CrackwatchError("this set-up gives no millimetres")
+        return "ok", "from the stand-off" if settings.standoff_m else "from a rangefinder, which must face the surface"
 
     def _engines(self) -> Outcome:
         self._finder, wall = CrackFinder(self._settings), sample_wall(TILE_PX)

@@ -1,10 +1,11 @@
-"""The main job: a source in, a survey and its messages out."""
+"""The main job: sources in, a survey and its messages out."""
 
 import logging
 import math
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
@@ -12,9 +13,9 @@ from typing import TYPE_CHECKING
 
 from crackwatch.capture.frame import Source
 from crackwatch.capture.lens import Lens
-from crackwatch.capture.sources import open_source
+from crackwatch.capture.sources import open_sources
 from crackwatch.config import Settings
-from crackwatch.errors import CrackwatchError
+from crackwatch.errors import CrackwatchError, UnreadableError
 from crackwatch.flight.feed import Feed
 from crackwatch.flight.health import Gauges
 from crackwatch.flight.preparation import PreparedView
@@ -25,9 +26,13 @@ from crackwatch.infer.inspector import Inspector
 from crackwatch.link.client import Broker
 from crackwatch.link.controls import Controls
 from crackwatch.link.publisher import Agent, Publisher
+from crackwatch.model.keyframe import Subject
 from crackwatch.survey.disk import DiskGuard
+from crackwatch.survey.events import News
 from crackwatch.survey.flights import flight_folder
+from crackwatch.survey.ledger import Ledger
 from crackwatch.survey.outputs import write_outputs
+from crackwatch.survey.setup import continued
 from crackwatch.survey.store import Store
 
 if TYPE_CHECKING:
@@ -46,22 +51,26 @@ _LOADED_BEFORE_A_CAMERA = (
 
 
 def run(
-    source: str | Path,
+    source: str | Path | Sequence[str | Path],
     out: str | Path,
     settings: Settings | None = None,
     *,
     progress: Callable[[Progress], None] | None = None,
     stop: threading.Event | None = None,
 ) -> SurveyResult:
-    """Surveys `source` into the folder `out`, or continues the survey there, until it ends or `stop` is set."""
+    """Surveys the sources into the folder `out`, or continues the survey there, until they end or `stop` is set."""
     settings, stop = settings or Settings(), stop or threading.Event()
     folder = flight_folder(Path(out), settings) if settings.separate_flights else Path(out)
-    frames = open_source(str(source), settings)
-    if frames.stills and Path(source).resolve() in {folder.resolve(), folder.resolve() / "keyframes"}:
+    texts = [str(source)] if isinstance(source, str | os.PathLike) else list(map(str, source))
+    sources, unused = open_sources(texts, settings)
+    own = {folder.resolve(), folder.resolve() / "keyframes"}
+    if any(each.stills for each in sources) and own & {Path(text).resolve() for text in texts}:
         raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
     with ExitStack() as stack:
-        flight = _Flight(stack, frames, folder, settings, stop)
-        flight.fly(progress)
+        flight = _Flight(stack, sources, folder, settings, stop)
+        for each in sources:
+            if each is sources[0] or not stop.is_set():
+                flight.fly(each, unused if each is sources[0] else [], progress)
         return flight.land()
 
 
@@ -69,28 +78,54 @@ class _Flight:
     """`stack` closes its parts."""
 
     def __init__(
-        self, stack: ExitStack, frames: Source, folder: Path, settings: Settings, stop: threading.Event
+        self, stack: ExitStack, sources: list[Source], folder: Path, asked: Settings, stop: threading.Event
     ) -> None:
-        self._frames, self._stop = frames, stop
-        broker = Broker(settings.mqtt, settings.link) if settings.mqtt else None
-        lens, inspector = Lens(settings), Inspector(settings, allow_engine_build)
-        for module in _LOADED_BEFORE_A_CAMERA if frames.live else ():
+        self._sources, self._stop, self._records = sources, stop, list[int]()
+        self._deadline = math.inf
+        broker = Broker(asked.mqtt, asked.link) if asked.mqtt else None
+        Lens(asked)  # a faulty calibration fails before anything is written
+        self._inspector = Inspector(asked, allow_engine_build)
+        for module in _LOADED_BEFORE_A_CAMERA if sources[0].live else ():
             import_module(module)
-        self._gauges = Gauges(frames, folder, inspector.backend, commands=settings.link.commands)
-        self._autopilot = stack.enter_context(closing(_autopilot(settings, frames))) if settings.mavlink else None
+        self._gauges = Gauges(sources, folder, self._inspector.backend, commands=asked.link.commands)
+        self._autopilot = stack.enter_context(closing(_autopilot(asked, sources[0]))) if asked.mavlink else None
         self._store = stack.enter_context(Store.open(folder, create=True))
-        disk = stack.enter_context(closing(DiskGuard(folder, settings.min_free_mb)))
-        self._surveyor = Surveyor(self._store, disk, frames, inspector, lens)
-        self._controls = Controls(self._surveyor.subject, enabled=settings.link.commands)
-        self._publisher = broker and Publisher(folder, broker, settings, Agent(self._gauges.read, self._controls))
+        self._settings = continued(self._store, asked, self._inspector.settings, self._inspector.segmenter.identity())
+        self._disk = stack.enter_context(closing(DiskGuard(folder, asked.min_free_mb)))
+        self._ledger = Ledger(self._store, self._settings)
+        self._controls = Controls(Subject(), enabled=asked.link.commands)
+        self._publisher = broker and Publisher(folder, broker, asked, Agent(self._gauges.read, self._controls))
         if self._publisher:
             stack.callback(_close, self._publisher, folder)
-        with_telemetry, bookmark = self._autopilot.added_to if self._autopilot else None, self._surveyor.record.bookmark
-        self._feed = Feed(frames, lens, bookmark, self._gauges, self._controls, stop, with_telemetry)
 
-    def fly(self, progress: Callable[[Progress], None] | None) -> None:
+    def fly(self, source: Source, notes: list[str], progress: Callable[[Progress], None] | None) -> None:
+        surveyor = Surveyor(self._store, self._disk, self._ledger, source, self._inspector, self._settings)
+        if notes:
+            with self._store.transaction():
+                self._store.note_source(surveyor.record.id, notes, finished=surveyor.record.finished)
+        self._records.append(surveyor.record.id)
+        try:
+            self._follow(source, surveyor, progress)
+        except UnreadableError as error:
+            if len(self._sources) == 1:
+                raise
+            source.problems.append(str(error))
+        if (hurried := self._stop.is_set()) or source is self._sources[-1]:
+            notify("STOPPING=1")
+            self._deadline = time.monotonic() + _HURRIED_S
+            self._disk.release()
+        surveyor.finish(
+            source_ended=surveyor.record.finished or not hurried or source.fingerprint is None, hurried=hurried
+        )
+        self._spread_news()
+
+    def _follow(self, source: Source, surveyor: Surveyor, progress: Callable[[Progress], None] | None) -> None:
         """The feed tracks; the surveyor maps, inspects and commits; the links are told."""
-        watchdog, feed, surveyor = Watchdog(), self._feed, self._surveyor
+        self._controls.subject, watchdog = surveyor.subject, Watchdog()
+        with_telemetry = self._autopilot.added_to if self._autopilot else None
+        feed = Feed(
+            source, surveyor.lens, surveyor.record.bookmark, self._gauges, self._controls, self._stop, with_telemetry
+        )
         with closing(iter(feed)) as items:
             for item in () if surveyor.record.finished else items:
                 if self._publisher:
@@ -102,35 +137,33 @@ class _Flight:
                 if not feed.stuck:
                     watchdog.feed()
                 if progress:
-                    progress(
-                        Progress(feed.frame_index + 1, self._frames.frame_count, len(surveyor.recorder.cracks.counted))
-                    )
+                    progress(Progress(feed.frame_index + 1, source.frame_count, len(self._ledger.cracks.counted)))
 
     def land(self) -> SurveyResult:
-        notify("STOPPING=1")
-        frames, record = self._frames, self._surveyor.record
-        hurried, deadline = self._stop.is_set(), time.monotonic() + _HURRIED_S
-        self._surveyor.finish(
-            source_ended=record.finished or not hurried or frames.fingerprint is None, hurried=hurried
-        )
-        self._spread_news()
         if self._publisher:
-            self._publisher.finish(_HURRIED_S if hurried else math.inf)
+            self._publisher.finish(_HURRIED_S if self._stop.is_set() else math.inf)
         document, cracks = write_outputs(
-            self._store, self._surveyor.map, lambda: self._stop.is_set() and time.monotonic() > deadline
+            self._store, self._ledger.map, lambda: self._stop.is_set() and time.monotonic() > self._deadline
         )
+        problems = [
+            problem for record in dict.fromkeys(self._records) for problem in document["sources"][record]["problems"]
+        ]
+        if missing := document["missing_pictures"]:
+            problems.append(f"The pictures of {len(missing)} keyframes are not in {self._store.folder / 'keyframes'}")
         return SurveyResult(
             folder=self._store.folder,
             cracks=cracks,
             segments=len(document["segments"]),
             frames=self._gauges.frames,
-            dropped_frames=frames.dropped,
+            dropped_frames=self._gauges.dropped_frames,
             unjoined_photos=document["unjoined_photos"],
-            problems=document["sources"][record.id]["problems"],
+            problems=problems,
+            gaps=sum(len(segment["coverage"]["gaps"]) for segment in document["segments"]),
+            unscaled_segments=[segment["id"] for segment in document["segments"] if not segment["mm_per_px"]],
         )
 
     def _spread_news(self) -> None:
-        news = self._surveyor.recorder.take_news()
+        news, self._ledger.announcer.news = self._ledger.announcer.news, News()
         if self._publisher:
             if not self._publisher.alive:
                 raise CrackwatchError("the MQTT thread has died; the survey is safe, and the same command continues it")

@@ -21,4 +21,6 @@ class SurveyResult:
     frames: int  # read in this run
     dropped_frames: int
     unjoined_photos: list[str]
-    problems: list[str]  # what could not be read
+    problems: list[str]  # what could not be read or stored, or was not used
+    gaps: int
+    unscaled_segments: list[int]

@@ -78,11 +78,12 @@ class PictureWatch:
 
 
 class MapWatch:
-    """Raises an alert when tracking is lost, and when a lane leaves a strip unseen beside the last."""
+    """Raises an alert when tracking is lost, concrete goes by in poor pictures, or two lanes leave a strip unseen."""
 
     def __init__(self, surface: SurfaceMap) -> None:
         self._map = surface
         self._beside_gap = self._lost = False
+        self._poor_keyframes = 0  # in a row
 
     def step(self, keyframe: Keyframe, previous: Keyframe | None, *, tracked: bool) -> Iterator[Alert]:
         patches = self._map.patches_of(keyframe.id)
@@ -95,6 +96,14 @@ class MapWatch:
                 text = "Tracking is lost. Go back over concrete already seen, so that the pieces join."
                 yield Alert("lost_tracking", text, {"segment": face})
         self._lost &= longest < 3
+
+        poor = keyframe.condition != "legible"
+        self._poor_keyframes = (self._poor_keyframes + 1) * poor
+        # The neighbours of a single poor keyframe show what it does.
+        if poor and (keyframe.photo or (self._poor_keyframes == 2 and longest > 1)):
+            what = keyframe.photo or "This stretch"
+            text = f"{what} is too {keyframe.condition} to count as inspected. Go over it again."
+            yield Alert("not_inspected", text, {"segment": face, "box": patches[0].box.round().tolist()})
 
         gaps = self._gaps_beside(patches[0])
         if gaps and not self._beside_gap:

@@ -42,7 +42,7 @@ def _placement(patches: list[Patch]) -> Placement:
     return Placement(
         id=keyframe.id,
         segment=largest.face.id,
-        element=keyframe.subject.element,
+        element=largest.face.subject.element,
         size=keyframe.size,
         surface_from_frame=rounded(largest.surface_from_frame),
         patches=None if largest.usable.all() else parts,

@@ -63,6 +63,7 @@ class Crack:
     graded_width_is_upper_bound: bool = False
     length_by_state_mm: dict[str, float] | None = None
     state_reason: str | None = None
+    runs_off: bool = False
 
     @property
     def segments(self) -> list[int]:
@@ -77,7 +78,9 @@ class Crack:
         return f"#{self.id} {self.orientation} {self.angle_deg:.0f}°"
 
     def length_text(self) -> str:
-        return f"{self.length_px:.0f} px" if self.length_mm is None else f"{self.length_mm:.0f} mm"
+        return "at least " * self.runs_off + (
+            f"{self.length_px:.0f} px" if self.length_mm is None else f"{self.length_mm:.0f} mm"
+        )
 
     def width_text(self) -> str:
         return _width_text(self.width_px, self.width_mm, is_bound=self.width_is_upper_bound)

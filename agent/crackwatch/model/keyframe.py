@@ -6,8 +6,9 @@ from typing import Literal
 from crackwatch.arrays import Homography
 from crackwatch.model.geometry import Size, centre, similarity
 
-ScaleSource = Literal["setting", "marker", "distance"]
+ScaleSource = Literal["setting", "marker", "distance", "assumed"]
 LevelSource = Literal["camera", "gravity", "axis"]
+Condition = Literal["legible", "blurred", "dark"]
 _USUAL_FOCAL = 0.8  # of the frame's long side
 
 
@@ -22,6 +23,7 @@ class Telemetry:
     yaw_deg: float | None = None  # clockwise from north
     distance_m: float | None = None
     focal_35mm: float | None = None
+    height_m: float | None = None  # above the take-off point; `altitude_m` is above the sea
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Keyframe:
     scale: ScaleReading | None = None
     level_rad: float | None = None  # the heading in this frame of the direction that counts as horizontal
     level_from: LevelSource = "camera"
+    condition: Condition = "legible"  # only a legible picture counts as an inspection
 
     @property
     def frame_from_rays(self) -> Homography:

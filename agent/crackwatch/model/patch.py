@@ -41,6 +41,7 @@ class Patch:
     inspected: Mask  # those of them that the networks looked at
     role: Role = "pass"
     strip: Strip | None = None
+    given_mm_per_px: float | None = None  # at its focus, where someone has set the face's scale afterwards
 
     @classmethod
     def whole(cls, keyframe: Keyframe, face: Face | None = None, pose: Homography | None = None) -> "Patch":
@@ -95,6 +96,15 @@ class Patch:
     def usable(self) -> Mask:
         """The cells that cracks can be measured in, and the mosaic drawn from."""
         return np.zeros_like(self.shown) if self.role == "wayfinding" else self._square_cells
+
+    @property
+    def is_legible(self) -> bool:
+        return self.keyframe.condition == "legible"
+
+    @cached_property
+    def covered(self) -> Mask:
+        """The cells that count as inspected."""
+        return np.asarray(self.inspected & self.usable & self.is_legible)
 
     @cached_property
     def outline(self) -> Points:

@@ -128,7 +128,7 @@ def girder(camera: Camera, seed: int, photo: Image | None = None) -> Scene:
 
 
 def approach(camera: Camera, seed: int, photo: Image | None = None) -> Scene:
-    """From eight times the stand-off, then along the wall. Its third crack is seen only from afar, and does not count."""
+    """From eight times the stand-off, then along the wall. Its third crack, seen only from afar, does not count."""
     build, (width, height) = _Builder(camera, seed, photo), camera.size
     size = round(width * build.rng.uniform(3.5, 4.5)), 5 * height
     aims = resampled(np.array([(0.3, 0.6), (0.7, 0.6)]) * size, build.step)

@@ -109,7 +109,7 @@ def paired(
 
 
 def matched_by_shape(survey: Survey, cracks: Sequence[TrueCrack]) -> list[tuple[TrueCrack, dict[str, Any]]]:
-    """Pairs by angle and length, where faces have no common map. It takes a millimetre to be one of the truth's pixels."""
+    """Pairs by angle and length, where faces have no common map. A millimetre is one of the truth's pixels."""
     unlike = [
         [
             abs(found["angle_deg"] - true.angle_deg) / 90 + abs(found["length_mm"] / true.length_px - 1)

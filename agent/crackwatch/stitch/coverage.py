@@ -42,7 +42,9 @@ def view_quality(patch: Patch, points: Points) -> Array:
     """How finely a patch shows points of its frame: higher when closer, squarer, sharper and away from the edge."""
     width, height = patch.keyframe.size
     central = inside(points - _BORDER_PX, (width - 2 * _BORDER_PX, height - 2 * _BORDER_PX))
-    focus = np.full(len(points), (patch.keyframe.sharpness + 0.03) ** 0.5)
+    focus = np.full(
+        len(points), (patch.keyframe.sharpness + 0.03) ** 0.5 / (1 if patch.is_legible else _CLEARLY_BETTER)
+    )
     if patch.strip:  # a pier's flanks are foreshortened, and misplaced by the homography
         focus /= np.maximum(patch.strip.offsets(points) * 1.6, 1) ** 3
     return np.asarray(
@@ -108,6 +110,14 @@ def worth_inspecting(surface: SurfaceMap, patch: Patch, *, last_look: bool) -> W
     return Worth(_without_slivers(wanted, elsewhere == 0, _LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS), as_good)
 
 
+def is_covered(surface: SurfaceMap, face: int, points: Points) -> Array:
+    """Which points of a face were inspected in a legible picture."""
+    covered = np.zeros(len(points), bool)
+    for patch in surface.near(face, bounds(points)):
+        covered |= marked(patch.covered, patch.keyframe.size, patch.in_frame(points))
+    return covered
+
+
 def hand_over(surface: SurfaceMap, patch: Patch, cells: Mask) -> None:
     """Other patches give up these cells of this one."""
     for other in surface.overlapping(patch) if cells.any() else ():
@@ -117,7 +127,7 @@ def hand_over(surface: SurfaceMap, patch: Patch, cells: Mask) -> None:
 
 
 def better_views(surface: SurfaceMap, patch: Patch, points: Points) -> tuple[Array, list[BetterView]]:
-    """Which of these points of its frame a patch inspected, and the other patches that inspected some of them better."""
+    """Which of these points of its frame a patch inspected, and the patches that inspected some of them better."""
     quality, found = _inspected_quality(patch, points), []
     own = np.flatnonzero(quality)
     for other, there, rival in _others(surface, patch, points[own]) if len(own) else ():

@@ -13,7 +13,7 @@ from crackwatch.model.patch import Edge, Patch
 from crackwatch.stitch.anchoring import close_pass
 from crackwatch.stitch.surface_map import SurfaceMap
 
-_SCALE_TRUST: tuple[ScaleSource, ...] = ("setting", "marker", "distance")
+_SCALE_TRUST: tuple[ScaleSource, ...] = ("setting", "marker", "distance", "assumed")
 _SAMPLED = 25
 _BESIDE_CELLS = 2
 _LEAST_BASELINE = 0.03  # of the distance
@@ -109,7 +109,11 @@ def _readings(members: Sequence[Patch], source: ScaleSource) -> list[float]:
         for patch in members
         if (reading := patch.keyframe.scale)
         and reading.source == source
-        and (source != "distance" or patch.keyframe.telemetry.distance_m or patch.id in close)
+        and (
+            source in {"setting", "marker"}
+            or (source == "distance" and patch.keyframe.telemetry.distance_m)
+            or patch.id in close
+        )
     ]
     values = []
     for patch, reading in chosen[:: len(chosen) // _SAMPLED + 1]:
@@ -128,11 +132,25 @@ def scales(surface: SurfaceMap, faces: Sequence[int] | None = None) -> dict[int,
         if first in found:
             continue
         units = _relative_units(surface, first)
-        found |= dict.fromkeys(units)
-        for source in _SCALE_TRUST:
-            if values := [value * units[face] for face in units for value in _readings(surface.members(face), source)]:
-                # Markers and distances repeat and scatter. A setting is exact, and the first one holds.
-                mm_per_unit = values[0] if source == "setting" else float(np.median(values))
-                found |= {face: Scale(float(f"{mm_per_unit / units[face]:.5g}"), source) for face in units}
-                break
+        given = {face: own for face in units if (own := _given(surface.members(face)))}
+        pooled = next((Scale(own * units[face], "setting") for face, own in given.items()), None) or _pooled(
+            surface, units
+        )
+        for face in units:
+            found[face] = pooled and Scale(
+                float(f"{given.get(face, pooled.mm_per_px / units[face]):.5g}"), pooled.source
+            )
     return found
+
+
+def _given(members: Sequence[Patch]) -> float | None:
+    return next((patch.given_mm_per_px / patch.units_per_px for patch in members if patch.given_mm_per_px), None)
+
+
+def _pooled(surface: SurfaceMap, units: dict[int, float]) -> Scale | None:
+    """That of the face whose units are 1."""
+    for source in _SCALE_TRUST:
+        if values := [value * units[face] for face in units for value in _readings(surface.members(face), source)]:
+            # Markers and distances repeat and scatter. A setting is exact, and the first one holds.
+            return Scale(values[0] if source == "setting" else float(np.median(values)), source)
+    return None

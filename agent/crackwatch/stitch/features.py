@@ -53,7 +53,7 @@ def _describe(level: Grey, cells: Mask, count: int) -> tuple[Points, Array]:
 
 
 def find_features(grey: Grey, cells: Mask, *, thorough: bool) -> Features:
-    """In the marked cells. Photos need `thorough`: they overlap little, differ in distance and have no tracked motion."""
+    """In the marked cells. Photos need `thorough`: they overlap little, differ in distance and are not tracked."""
     pixels, count, levels = (1.2e6, 2400, 5) if thorough else (2.6e5, 420, 3)
     pyramid = [shrunk(grey, pixels)]
     for _ in range(levels - 1):

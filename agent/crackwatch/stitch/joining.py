@@ -1,7 +1,7 @@
 """Recognises ground that the map already has under another number, or on another turn of a pier."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 
 from crackwatch.arrays import Homography
 from crackwatch.model.geometry import centre, lengths, project, similarity
+from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Face, Link, Patch
 from crackwatch.model.shapes import Cylinder
 from crackwatch.stitch.anchoring import is_within_sight
@@ -35,8 +36,18 @@ def _pose_by(old: Patch, found: Registration) -> Homography:
     return np.asarray(old.surface_from_frame @ found.older_from_newer)
 
 
+def reckoned(members: Sequence[Patch], keyframe: Keyframe) -> tuple[Patch, Homography] | None:
+    """The face's last patch, and its frame from the keyframe's if the camera has kept its pace since."""
+    flown = [each for each in members[-3:] if each.keyframe.source == keyframe.source]
+    frames = [each.keyframe.frame for each in flown]
+    if keyframe.photo or not frames or not 0 < keyframe.frame - frames[-1] < _RECKONED * (frames[-1] - frames[0]):
+        return None
+    last, pace = flown[-1], (flown[-1].middle - flown[0].middle) / (frames[-1] - frames[0])
+    return last, similarity(shift=last.in_frame(last.middle + pace * (keyframe.frame - frames[-1])) - last.focus)
+
+
 class Joiner:
-    """A chain is the patches that tracking led from one to the next. Only a join of two chains can be a look-alike's."""
+    """A chain is the patches that tracking has linked. Only a join of two chains can be a look-alike's."""
 
     def __init__(self, surface: SurfaceMap, described: Callable[[Patch], Described]) -> None:
         self._map, self._described = surface, described
@@ -93,14 +104,9 @@ class Joiner:
 
     def _reckoned(self, face: int, new: Described) -> tuple[Patch, Registration] | None:
         """After a short loss, the pace at which a face was left says which of its look-alike panels this is."""
-        keyframe = new.patch.keyframe
-        flown = [each for each in self._map.members(face)[-3:] if each.keyframe.source == keyframe.source]
-        frames = [each.keyframe.frame for each in flown]
-        if keyframe.photo or not frames or not 0 < keyframe.frame - frames[-1] < _RECKONED * (frames[-1] - frames[0]):
+        if not (expected := reckoned(self._map.members(face), new.patch.keyframe)):
             return None
-        old, pace = self._described(flown[-1]), (flown[-1].middle - flown[0].middle) / (frames[-1] - frames[0])
-        shift = old.patch.in_frame(old.patch.middle + pace * (keyframe.frame - frames[-1])) - old.patch.focus
-        found = register(old, new, similarity(shift=shift), 2 * _SAME_PLACE)
+        found = register(old := self._described(expected[0]), new, expected[1], 2 * _SAME_PLACE)
         return (old.patch, found) if found and self._is_credible(old, new, found) else None
 
     def join_round_edges(self, new: Described) -> bool:
@@ -146,8 +152,8 @@ class Joiner:
             elif self._is_credible(old, new, found):
                 candidates[old.patch.face.id].append((old.patch, found))
         if len(self._map.members(face.id)) <= _YOUNG:
-            reckoned = (self._reckoned(each, new) for each in sorted({other.face.id for other in others})[-_MISSES:])
-            candidates.update({each[0].face.id: [each] for each in reckoned if each})
+            expected = (self._reckoned(each, new) for each in sorted({other.face.id for other in others})[-_MISSES:])
+            candidates.update({each[0].face.id: [each] for each in expected if each})
         return candidates
 
     def _join(self, other: Patch, patch: Patch, found: Registration) -> None:

@@ -30,7 +30,7 @@ def _windowed(values: Array) -> Array:
 
 def _grain(fine: Array) -> Grey:
     """Detail of even contrast, so that a bold edge does not outvote the concrete beside it."""
-    return cv2.convertScaleAbs(fine / (cv2.blur(np.abs(fine), (9, 9)) + _NOISE), alpha=20, beta=128)
+    return np.asarray(cv2.convertScaleAbs(fine / (cv2.blur(np.abs(fine), (9, 9)) + _NOISE), alpha=20, beta=128))
 
 
 def _lengths(vectors: Array) -> Array:

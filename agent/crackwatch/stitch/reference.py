@@ -37,7 +37,8 @@ def scale_reading(
         return reading
     if focal_px and (distance_m := frame.telemetry.distance_m or settings.standoff_m):
         return ScaleReading("distance", 1000 * distance_m / focal_px, x, y)
-    return None
+    # Where tracking is lost, the camera is likely to be as far off as before. Of a photo, nothing says so.
+    return ScaleReading("assumed", settings.mm_per_px, x, y) if settings.mm_per_px and not frame.name else None
 
 
 def level(frame: Frame, settings: Settings) -> tuple[float | None, LevelSource]:

@@ -72,7 +72,7 @@ def resemblance(older: Features, newer: Features) -> int:
 
 
 def plausible(transform: Homography, points: Points) -> bool:
-    """Whether a camera could see these points of a flat surface so: not mirrored, not grazing, at a comparable distance."""
+    """Whether a camera could see these points of a flat surface so: not mirrored, not grazing, about as far off."""
     if not np.isfinite(transform).all() or np.linalg.det(transform) <= 0:
         return False
     scales = local_scale(transform, points)

@@ -1,13 +1,16 @@
 """How sharp and how bright a frame is, from a sample of its rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Mask
+from crackwatch.model.keyframe import Condition
 
 DARK_BELOW, BLURRED_BELOW = 28, 0.12
+_SOFT_BELOW, _SUDDEN = 0.2, 0.5  # a soft picture is blurred if it is this much less sharp than those before it
 _NEAR_PX, _FAR_PX = 2, 8
 _ROWS = 56
 _NOISE = 1.2  # in grey levels: a picture with no more detail than this is not sharp
@@ -56,3 +59,16 @@ def clarity(grey: Grey, on_surface: Mask | None = None) -> Clarity:
     )
     smooth = _NEAR_PX / _FAR_PX
     return Clarity(min(max((ratio - smooth) / (1 - smooth), 0.0), 1.0), cv2.mean(grey[::step])[0])
+
+
+def condition_of(seen: Clarity, earlier: Sequence[float]) -> Condition:
+    """`earlier` is the sharpness of the last legible keyframes. Smooth concrete is soft throughout, yet legible."""
+    if seen.brightness < DARK_BELOW:
+        return "dark"
+    limit = np.clip(_SUDDEN * np.median(earlier), BLURRED_BELOW, _SOFT_BELOW) if earlier else BLURRED_BELOW
+    return "blurred" if seen.sharpness < limit else "legible"
+
+
+def blur_factor(sharpness: float) -> float:
+    """How much wider than in a sharp picture a crack must be to show."""
+    return float(np.interp(sharpness, (BLURRED_BELOW, _SOFT_BELOW + 0.05), (2.5, 1)))

@@ -14,7 +14,7 @@ from crackwatch.model.patch import Edge, Face, Patch, Role
 from crackwatch.stitch.adjuster import Adjuster
 from crackwatch.stitch.anchoring import beyond_frame, is_within_sight, square_on, way_of
 from crackwatch.stitch.features import Features
-from crackwatch.stitch.joining import Joiner
+from crackwatch.stitch.joining import Joiner, reckoned
 from crackwatch.stitch.pans import Pans
 from crackwatch.stitch.partition import Partition
 from crackwatch.stitch.registration import Described, Registration, from_tracking, register
@@ -25,6 +25,7 @@ _TRACKED_REACH, _LOOP_REACH = 0.05, 0.15  # shares of the frame's long side
 _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _CACHED_KEYFRAMES = 256
+_BLIND_FRAMES = 300
 _PASS = 0.15  # of the frame's long side
 
 
@@ -49,6 +50,8 @@ class Stitcher:
             # A pier shows that it is round only once the camera moves.
             earlier = [patch if patch.strip else self._map.put(replace(patch, strip=view.strip)) for patch in earlier]
         followed = self._followed(earlier, drafts, view.keyframe_from_frame)
+        if keyframe.condition == "dark" and earlier and self._placed_blind(earlier[0], drafts[0], followed):
+            return
         for draft in drafts:
             self._add(draft.patch, followed.get(draft.patch.id))
         for (one, other), ends in partition.edges.items():
@@ -60,6 +63,21 @@ class Stitcher:
         for draft, changed in zip(drafts, reshaped, strict=True):
             changed |= self._joiner.join_round_edges(self._now(draft))
             self._adjuster.follow(self._now(draft).patch, draft.patch.surface_from_frame, reshaped=changed)
+
+    def _placed_blind(self, older: Patch, new: Described, followed: dict[int, Registration]) -> bool:
+        """In the dark the camera is taken to keep its pace for a while, so that what it passed becomes a gap."""
+        members, keyframe = self._map.members(older.face.id), new.patch.keyframe
+        lit = [patch.keyframe.frame for patch in members if patch.keyframe.condition != "dark"]
+        if any(each.matches for each in followed.values()) or not lit or keyframe.frame - lit[-1] > _BLIND_FRAMES:
+            return False
+        last, motion = reckoned(members, keyframe) or (older, np.eye(3))
+        if not (found := from_tracking(self._described(last), new, motion)):
+            return False
+        self._map.put(
+            replace(new.patch, face=last.face, surface_from_frame=last.surface_from_frame @ motion, role="wayfinding")
+        )
+        self._map.link(found.link)
+        return True
 
     def _recognise(self, draft: Described) -> bool:
         """Ties a patch to ground that was seen before. Returns whether that joined, closed or split its face."""
@@ -92,7 +110,7 @@ class Stitcher:
             found = []
         if not any(found):  # the tracker follows one face, and says little of the others
             found = [register(old, new) for old in olds for new in drafts]
-        if not any(found) and olds and tracked is not None:
+        if not any(found) and olds and tracked is not None and earlier[0].keyframe.condition != "dark":
             found = [from_tracking(olds[0], drafts[0], tracked)]
         chosen: dict[int, Registration] = {}
         for each in sorted(filter(None, found), key=lambda each: -each.matches):

@@ -1,8 +1,13 @@
 """Opens a survey's SQLite file, and brings an older one up to date."""
 
+import atexit
+import os
 import secrets
+import shutil
 import sqlite3
+import tempfile
 from datetime import datetime, timezone
+from functools import cache
 from pathlib import Path
 
 from crackwatch.errors import CrackwatchError
@@ -16,7 +21,9 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
     path = folder / FILE_NAME
     if not create and not path.is_file():
         raise CrackwatchError(f"{folder} holds no survey ({FILE_NAME} is missing)")
-    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+    read_only = not create and not (os.access(folder, os.W_OK) and os.access(path, os.W_OK))
+    source = _scratch_copy(path.resolve(), path.stat().st_mtime_ns) if read_only else path
+    database = sqlite3.connect(source, timeout=30, check_same_thread=False)
     try:
         database.execute("PRAGMA synchronous = FULL")
         if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -32,8 +39,17 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
         raise (
             error if isinstance(error, CrackwatchError) else CrackwatchError(f"{path} cannot be opened: {error}")
         ) from None
-    database.execute("PRAGMA foreign_keys = ON")
+    database.executescript(f"PRAGMA foreign_keys = ON; PRAGMA query_only = {read_only}")
     return database
+
+
+@cache
+def _scratch_copy(path: Path, _version: int) -> Path:
+    """Even reading needs room for SQLite's index of its log, and an older format must be converted."""
+    atexit.register(shutil.rmtree, scratch := Path(tempfile.mkdtemp(prefix="crackwatch-")), ignore_errors=True)
+    for each in filter(Path.exists, (path, path.with_name(f"{path.name}-wal"))):
+        shutil.copyfile(each, scratch / each.name)
+    return scratch / path.name
 
 
 def _pragma(database: sqlite3.Connection, name: str) -> int:

@@ -9,6 +9,7 @@ from crackwatch.files import partial_path
 from crackwatch.survey import database, document
 
 _RESERVE_BYTES, _LOG_BYTES, _DOCUMENT_BYTES = 64_000_000, 16_000_000, 16_000_000
+_FEATURES_FLOOR_BYTES = 20_000_000
 
 
 class DiskGuard:
@@ -33,6 +34,10 @@ class DiskGuard:
         if low := shutil.disk_usage(self._folder).free < self._floor:
             self.release()
         return low
+
+    def has_room_for_features(self) -> bool:
+        """They are a small part of a picture's size, and `compare` needs them."""
+        return shutil.disk_usage(self._folder).free > _FEATURES_FLOOR_BYTES
 
     def release(self) -> None:
         self._reserve.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from crackwatch.model.patch import Face, Patch
 from crackwatch.stitch.edges import Scale, level_source, scales
 from crackwatch.stitch.footprint import Footprint
 from crackwatch.stitch.mosaic import Canvas
+from crackwatch.stitch.sharpness import blur_factor
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.store import Store
 
@@ -32,14 +33,16 @@ def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
 
 def _coverage(patches: list[Patch], mm_per_px: float | None) -> dict[str, Any]:
     footprint = Footprint.inspected(patches)
-    looks = [patch for patch in patches if (patch.inspected & patch.usable).any()] or patches
+    looks = [patch for patch in patches if patch.covered.any()] or patches
     pixel = np.percentile([patch.pixel for patch in looks], [50, 100])
+    finest = FINEST_PX * float(np.median([patch.pixel * blur_factor(patch.keyframe.sharpness) for patch in looks]))
     return {
         "area_px": round(footprint.area),
         "area_m2": mm_per_px and round(footprint.area * (mm_per_px / 1000) ** 2, 3),
         "typical_pixel_px": round(pixel[0], 3),
         "coarsest_pixel_px": round(pixel[1], 3),
-        "finest_width_mm": mm_per_px and round(FINEST_PX * pixel[0] * mm_per_px, 3),
+        "finest_width_px": round(finest, 2),
+        "finest_width_mm": mm_per_px and round(finest * mm_per_px, 3),
         "gaps": [simplified(gap, 1.0) for gap in footprint.gaps()],
     }
 
@@ -81,6 +84,7 @@ def _keyframe(store: Store, keyframe: Keyframe, patches: list[Patch]) -> dict[st
         "segment": patches[0].face.id,
         "size": list(keyframe.size),
         "surface_from_frame": patches[0].surface_from_frame.tolist(),
+        "condition": keyframe.condition,
         "patches": list(map(_patch, patches)),
         "picture": store.picture_path(keyframe.id).relative_to(store.folder).as_posix(),
         "telemetry": {key: value for key, value in vars(keyframe.telemetry).items() if value is not None},
@@ -95,7 +99,7 @@ def unjoined_photos(surface: SurfaceMap) -> list[str]:
     for body, _ in Counter(body_of.values()).most_common():
         largest.setdefault(surface.faces[body].subject, body)
     return [
-        each.photo for each in surface.keyframes.values() if each.photo and body_of[each.id] != largest[each.subject]
+        each.photo for each in surface.keyframes.values() if each.photo and body_of[each.id] not in largest.values()
     ]
 
 
@@ -116,6 +120,7 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
         "segments": [_segment(surface, surface.faces[face], scale) for face, scale in sorted(scales(surface).items())],
         "keyframes": [_keyframe(store, each, surface.patches_of(each.id)) for each in surface.keyframes.values()],
         "unjoined_photos": unjoined_photos(surface),
+        "missing_pictures": sorted(store.missing_pictures(surface)),
         "cracks": [each.finding.as_json() for each in store.cracks()],
         "defects": [vars(each.finding) for each in store.defects()],
     }

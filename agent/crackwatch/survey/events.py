@@ -18,7 +18,7 @@ from crackwatch.survey.store import Store
 
 _DEFECT_TOLERANCE_PX = 16
 _PATH_TOLERANCE_PX = 3.0
-_EXACT = ("segment", "segments", "orientation", "condition_state", "width_is_upper_bound")
+_EXACT = ("segment", "segments", "orientation", "condition_state", "width_is_upper_bound", "runs_off")
 # Each measure, and by how much it may change unannounced: an amount and a share, whichever is more.
 TOLERANCES = {
     "angle_deg": (1.0, 0.0),
@@ -68,6 +68,7 @@ class Announcer:
         self._announced: dict[int, Crack] = {}
         self._announced_defects: dict[int, Defect] = {}
         self._alerted: set[tuple[int | None, str | None]] = set()
+        self._alert_kinds: set[str] = set()
         self._summary: dict[str, Any] = {}
         for topic, kind in (("cracks", CrackEvent), ("defects", DefectEvent), ("alerts", AlertEvent)):
             for payload in store.events(topic):
@@ -108,6 +109,9 @@ class Announcer:
     def alert(self, kind: str, text: str, **details: Any) -> None:
         self._log("alerts", AlertEvent, kind=kind, text=text, **details)
 
+    def has_alerted(self, kind: str) -> bool:
+        return kind in self._alert_kinds
+
     def summary(self) -> None:
         surface, orientations = self._map, Counter(crack.orientation for crack in self._announced.values())
         summary = Summary(
@@ -120,7 +124,7 @@ class Announcer:
             segments=len(surface.faces),
             may_count_twice=surface.may_count_twice(crack.segment for crack in self._announced.values()),
             inspected_mpx=round(
-                sum(np.count_nonzero(patch.inspected) for patch in surface.patches.values()) * CELL_PX**2 / 1e6,
+                sum(np.count_nonzero(patch.covered) for patch in surface.patches.values()) * CELL_PX**2 / 1e6,
                 1,
             ),
         )
@@ -156,6 +160,7 @@ class Announcer:
         self._seq[topic] = event.seq
         if isinstance(event, AlertEvent):
             self._alerted.add((event.crack_id, event.rule))
+            self._alert_kinds.add(event.kind)
         elif isinstance(event, CrackEvent):
             event.apply(self._announced, event.crack.id, event.crack)
         else:

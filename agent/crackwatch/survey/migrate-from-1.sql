@@ -42,6 +42,8 @@ SELECT 'defect', defects.id, defect, json_group_array(
 FROM defects CROSS JOIN json_each(sightings) CROSS JOIN corner GROUP BY defects.id;
 INSERT INTO edits SELECT id, 'review', 'crack', crack, review FROM reviews;
 
+UPDATE keyframes SET facts = json_set(facts, '$.condition', 'legible');
+
 DROP TABLE old_links;
 DROP TABLE poses;
 DROP TABLE cracks;

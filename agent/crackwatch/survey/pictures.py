@@ -146,10 +146,17 @@ def write_pictures(
             raise TimeoutError("there was no time")
         return store.picture(keyframe, zoom)
 
+    # A mosaic that was drawn while all its pictures were there is better than any that can be drawn now.
+    kept = {
+        face
+        for face in surface.faces
+        if store.missing_pictures(surface, face) and (store.folder / picture_names(surface, face)[0]).exists()
+    }
+    kept_names = {name for face in kept for name in picture_names(surface, face)}
     for path in store.folder.iterdir():  # they show an earlier state, perhaps of segments that have since been joined
-        if re.fullmatch(r"(mosaic|cracks)(-\d+)?\.jpg", path.name):
+        if re.fullmatch(r"(mosaic|cracks)(-\d+)?\.jpg", path.name) and path.name not in kept_names:
             path.unlink()
-    for segment, face in surface.faces.items():
+    for segment, face in (each for each in surface.faces.items() if each[0] not in kept):
         canvas = Canvas.round(patches := surface.members(segment))
         mosaic = render(patches, surface.links_of(patches), canvas, read)
         plain, drawn = picture_names(surface, segment)

@@ -15,7 +15,8 @@ from crackwatch.model.patch import Patch
 from crackwatch.model.shapes import touching
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.document import survey_document
-from crackwatch.survey.reviews import Reviewed, grading_of, reviewed_cracks
+from crackwatch.survey.reviews import Reviewed, reviewed_cracks
+from crackwatch.survey.setup import grading_of
 from crackwatch.survey.store import Store
 
 

@@ -10,6 +10,7 @@ from crackwatch.clock import utc_now
 from crackwatch.config import GradingSettings, Orientation
 from crackwatch.findings.grading import graded, length_by_state, width_class
 from crackwatch.model.findings import Crack
+from crackwatch.survey.setup import grading_of
 from crackwatch.survey.store import Store
 
 _GROWN = 1.25  # a verdict does not cover a crack that later flights have made this much longer
@@ -27,12 +28,13 @@ class Review(BaseModel):
 
 
 def save_review(store: Store, crack: Crack, review: Review) -> None:
-    store.add_edit(
-        "review",
-        "crack",
-        crack.id,
-        review.model_copy(update={"time": utc_now(), "length_px": crack.length_px}).model_dump_json(),
-    )
+    with store.transaction():
+        store.add_edit(
+            "review",
+            "crack",
+            crack.id,
+            review.model_copy(update={"time": utc_now(), "length_px": crack.length_px}).model_dump_json(),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,6 @@ class Reviewed:
     @property
     def rejected(self) -> bool:
         return self.review.verdict == "rejected"
-
-
-def grading_of(store: Store) -> GradingSettings:
-    """As the survey's latest source was graded."""
-    return GradingSettings(**next((source.setup["grading"] for source in reversed(store.sources())), {}))
 
 
 def _gauged(crack: Crack, gauge_mm: float, grading: GradingSettings) -> Crack:

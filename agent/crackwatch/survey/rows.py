@@ -21,16 +21,28 @@ _SUBJECT = ("bridge", "element", "face")
 _SCALE = ("source", "mm_per_px", "x", "y")
 _TELEMETRY = (
     "time", "latitude", "longitude", "altitude_m", "roll_deg", "pitch_deg", "yaw_deg", "distance_m", "focal_35mm",
+    "height_m",
 )  # fmt: skip
-_KEYFRAME = ("source", "frame", "sharpness", "focal_px", "level_rad", "level_from")
+_KEYFRAME = ("source", "frame", "sharpness", "focal_px", "level_rad", "level_from", "condition")
 _CRACK = (
     "id", "segment", "paths", "orientation", "angle_deg", "slope", "confidence", "length_px",
     "length_by_orientation_px", "width_px", "max_width_px", "width_uncertainty_px", "width_is_upper_bound", "keyframe",
     "length_mm", "length_by_orientation_mm", "width_mm", "max_width_mm", "width_uncertainty_mm", "spacing_mm",
     "condition_state", "seen_at", "position", "parts", "graded_width_px", "graded_width_mm",
-    "graded_width_is_upper_bound", "length_by_state_mm", "state_reason",
+    "graded_width_is_upper_bound", "length_by_state_mm", "state_reason", "runs_off",
 )  # fmt: skip
 _DEFECT = ("id", "segment", "kind", "confidence", "box", "keyframe")
+
+
+class DamagedError(Exception):
+    pass
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError) as error:
+        raise DamagedError("a record cannot be read") from error
 
 
 def _fields(record: object, names: Sequence[str]) -> dict[str, Any]:
@@ -67,7 +79,7 @@ def keyframe_facts(keyframe: Keyframe) -> str:
 
 
 def keyframe_from(keyframe_id: int, text: str) -> Keyframe:
-    facts = json.loads(text)
+    facts = _parsed(text)
     return Keyframe(
         keyframe_id,
         size=tuple(facts["size"]),
@@ -96,17 +108,18 @@ def patch_row(patch: Patch) -> Row:
     ]
 
 
-def patch_from(row: Row, keyframe: Keyframe) -> Patch:
+def patch_from(row: Row, keyframe: Keyframe, edited_name: str | None, edited_scale: str | None) -> Patch:
     patch_id, _, face, girth, pose, role, strip_x, strip_half_width, shown, inspected = row
     return Patch(
         patch_id,
         keyframe,
-        Face(face, keyframe.subject, shape_of(girth)),
-        np.array(json.loads(pose)),
+        Face(face, Subject(**_parsed(edited_name)) if edited_name else keyframe.subject, shape_of(girth)),
+        np.array(_parsed(pose)),
         all_cells(keyframe.size) if shown is None else _cells(shown, keyframe.size),
         _cells(inspected, keyframe.size),
         role,
         strip_half_width and Strip(strip_x, strip_half_width),
+        _parsed(edited_scale or "null"),
     )
 
 
@@ -117,7 +130,7 @@ def link_row(link: Link) -> Row:
 
 def link_from(row: Row) -> Link:
     older, newer, points, error_px, log_gain = row
-    older_points, newer_points = np.array(json.loads(points))
+    older_points, newer_points = np.array(_parsed(points))
     return Link(older, newer, older_points, newer_points, error_px, log_gain)
 
 
@@ -126,7 +139,7 @@ def edge_row(edge: Edge) -> Row:
 
 
 def edge_from(row: Row) -> Edge:
-    return Edge(row[0], row[1], np.array(json.loads(row[2])))
+    return Edge(row[0], row[1], np.array(_parsed(row[2])))
 
 
 def finding_row(each: Anchored[Crack] | Anchored[Defect]) -> Row:
@@ -135,9 +148,9 @@ def finding_row(each: Anchored[Crack] | Anchored[Defect]) -> Row:
 
 
 def crack_from(record: str, anchors: str) -> Anchored[Crack]:
-    return Anchored(Crack.from_json(json.loads(record)), np.array(json.loads(anchors)))
+    return Anchored(Crack.from_json(_parsed(record)), np.array(_parsed(anchors)))
 
 
 def defect_from(record: str, anchors: str) -> Anchored[Defect]:
-    fields = json.loads(record)
-    return Anchored(Defect(**fields | {"box": tuple(fields["box"])}), np.array(json.loads(anchors)))
+    fields = _parsed(record)
+    return Anchored(Defect(**fields | {"box": tuple(fields["box"])}), np.array(_parsed(anchors)))

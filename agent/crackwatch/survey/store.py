@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -54,22 +55,32 @@ class Store:
 
     @classmethod
     @contextmanager
-    def open(cls, folder: Path, *, create: bool = False) -> Iterator["Store"]:
-        """With `create`, opens for writing, which one agent at a time may do."""
+    def open(cls, folder: Path, *, create: bool = False, write: bool = False) -> Iterator["Store"]:
+        """One program at a time may `write` the map and the findings, or `create` a survey to do so."""
         with ExitStack() as stack:
-            if create:
-                if not (folder / database.FILE_NAME).exists() and (
-                    taken := next((path for name in _OWN_NAMES for path in folder.glob(name)), None)
-                ):
-                    raise CrackwatchError(f"{taken} would be overwritten; choose another --out")
-                try:
+            exists = (folder / database.FILE_NAME).exists()
+            if (
+                create
+                and not exists
+                and (taken := next((path for name in _OWN_NAMES for path in folder.glob(name)), None))
+            ):
+                raise CrackwatchError(f"{taken} would be overwritten; choose another --out")
+            try:
+                if create or (write and exists):
                     folder.mkdir(parents=True, exist_ok=True)
                     stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
-                except filelock.Timeout as error:
-                    raise CrackwatchError(f"another crackwatch is writing to {folder}") from error
-                except OSError as error:
-                    raise CrackwatchError(f"cannot write to {folder}: {error.strerror}") from error
-            yield cls(folder, stack.enter_context(closing(database.connect(folder, create=create))))
+            except filelock.Timeout as error:
+                raise CrackwatchError(f"another crackwatch is writing to {folder}") from error
+            except OSError as error:
+                raise CrackwatchError(f"cannot write to {folder}: {error.strerror}") from error
+            try:
+                yield cls(folder, stack.enter_context(closing(database.connect(folder, create=create))))
+            except sqlite3.OperationalError as error:
+                raise CrackwatchError(f"{folder / database.FILE_NAME}: {error}") from error
+            except (sqlite3.DatabaseError, zipfile.BadZipFile, rows.DamagedError) as error:
+                if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+                    raise  # a bug, which keeps its traceback
+                raise CrackwatchError(f"{folder / database.FILE_NAME} is damaged: {error}") from error
 
     def transaction(self) -> sqlite3.Connection:
         """Use in a `with` block round the methods that write."""
@@ -124,6 +135,12 @@ class Store:
     def picture_path(self, keyframe_id: int) -> Path:
         return self.folder / "keyframes" / f"{keyframe_id:06}.jpg"
 
+    def missing_pictures(self, surface: SurfaceMap, face: int | None = None) -> set[int]:
+        """The keyframes whose pictures a mosaic would be drawn from, and that are not there."""
+        patches = surface.patches.values() if face is None else surface.members(face)
+        paths = {patch.keyframe.id: self.picture_path(patch.keyframe.id) for patch in patches if patch.usable.any()}
+        return {key for key, path in paths.items() if not path.is_file() or not path.stat().st_size}
+
     def save_picture(self, keyframe_id: int, jpeg: bytes) -> None:
         self.picture_path(keyframe_id).parent.mkdir(exist_ok=True)
         with self.picture_path(keyframe_id).open("wb") as file:
@@ -137,12 +154,12 @@ class Store:
         flags = next((flag for factor, flag in _REDUCED.items() if factor * least_zoom <= 1), cv2.IMREAD_COLOR)
         return self._decoded(path, flags)
 
-    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features, *, low_disk: bool) -> None:
-        """On a `low_disk` the features, which are most of the row, are left out. Only the latest can then be matched."""
-        if low_disk:
+    def add_keyframe(self, keyframe: Keyframe, samples: Array, features: Features, *, without_features: bool) -> None:
+        """The features are most of the row. Without them it cannot be compared."""
+        if without_features:
             self._unsaved_features[keyframe.id] = features
             self._unsaved_features.pop(keyframe.id - _UNSAVED_KEYFRAMES, None)
-        blobs = rows.packed(samples=samples), None if low_disk else rows.packed(**vars(features))
+        blobs = rows.packed(samples=samples), None if without_features else rows.packed(**vars(features))
         self._db.execute(
             "INSERT INTO keyframes VALUES (?, ?, ?, ?)", [keyframe.id, rows.keyframe_facts(keyframe), *blobs]
         )
@@ -184,8 +201,10 @@ class Store:
 
     def _patches(self, clause: str = "", *values: int) -> list[Patch]:
         query = f"SELECT facts, patches.* FROM patches JOIN keyframes ON keyframe = keyframes.id {clause} ORDER BY 2"
+        names, scales = dict(self.edits("name", "segment")), dict(self.edits("scale", "patch"))
         return [
-            rows.patch_from(row, rows.keyframe_from(row[1], facts)) for facts, *row in self._db.execute(query, values)
+            rows.patch_from(row, rows.keyframe_from(row[1], facts), names.get(row[2]), scales.get(row[0]))
+            for facts, *row in self._db.execute(query, values)
         ]
 
     def surface_map(self) -> SurfaceMap:
@@ -218,9 +237,8 @@ class Store:
 
     def add_edit(self, operation: str, kind: str, target: int, detail: str) -> None:
         """Edits are a log beside the models' word: none is ever changed or deleted."""
-        with self._db:
-            query = "INSERT INTO edits (operation, kind, target, detail) VALUES (?, ?, ?, ?)"
-            self._db.execute(query, [operation, kind, target, detail])
+        query = "INSERT INTO edits (operation, kind, target, detail) VALUES (?, ?, ?, ?)"
+        self._db.execute(query, [operation, kind, target, detail])
 
     def edits(self, operation: str, kind: str) -> list[tuple[int, str]]:
         """Each one's target and detail, the oldest first."""

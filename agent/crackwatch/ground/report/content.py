@@ -9,16 +9,20 @@ import numpy as np
 
 from crackwatch.arrays import Image
 from crackwatch.config import ORIENTATIONS
-from crackwatch.findings.width import FINEST_PX
 from crackwatch.ground.report.maps import crack_maps
 from crackwatch.survey.pictures import COLOURS, crack_photo
 from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.reviews import Reviewed
 
 _PHOTO_SIZE = (520, 390)
-_SCALES = {"setting": "as given", "marker": "from a marker", "distance": "from distance and focal length"}
+_SCALES = {
+    "setting": "as given",
+    "marker": "from a marker",
+    "distance": "from distance and focal length",
+    "assumed": "assumed from an earlier stretch of the flight",
+}
 _LEVELS = {"camera": "the camera's horizontal", "gravity": "the true horizontal", "axis": "the element's axis"}
-_PICTURE_FAULTS = {"dark", "blur", "frozen", "no_picture", "disk"}
+_PICTURE_FAULTS = {"dark", "blur", "frozen", "no_picture", "disk", "not_inspected"}
 
 Keeper = Callable[[Image], str]
 """Saves a picture, and gives its name."""
@@ -82,7 +86,7 @@ def _segment(survey: ReviewedSurvey, segment: dict[str, Any], keep: Keeper) -> d
     gaps = "; ".join(_extent(np.ravel(gap), mm_per_px) for gap in coverage["gaps"])
     defects = [each for each in survey.document["defects"] if each["segment"] == segment["id"]]
     rectified = "rectified" if segment["rectified"] else "not rectified"
-    finest_px = FINEST_PX * coverage["typical_pixel_px"]
+    finest_px = coverage["finest_width_px"]
     return {
         "title": ": ".join(
             filter(
@@ -96,11 +100,11 @@ def _segment(survey: ReviewedSurvey, segment: dict[str, Any], keep: Keeper) -> d
         "maps": [keep(image) for image in crack_maps(survey, segment)],
         "facts": _facts(
             (
-                "Area seen",
+                "Area inspected",
                 f"{coverage['area_m2']:.2f} m²" if mm_per_px else f"{coverage['area_px'] / 1e6:.1f} megapixels",
             ),
             (
-                "Not seen",
+                "Not inspected",
                 f"anything outside the map, and the gaps in yellow: {gaps}"
                 if gaps
                 else "anything outside the map; there is no gap within it",
@@ -149,6 +153,10 @@ def _caveats(survey: ReviewedSurvey) -> list[str]:
         unreviewed and f"{unreviewed} of the {len(survey.standing)} cracks listed have not been reviewed.",
         survey.map.may_count_twice(each.crack.segment for each in survey.standing)
         and "Some segments of one element are not joined, so a crack may be counted twice.",
+        document["missing_pictures"]
+        and f"The pictures of {len(document['missing_pictures'])} keyframes are missing from maps and photos.",
+        any(not segment["mm_per_px"] for segment in document["segments"])
+        and "Where no scale is known, there are no millimetres and no states.",
         document["unjoined_photos"] and f"Photos that could not be joined: {', '.join(document['unjoined_photos'])}.",
         *(f"{source['name']} was not surveyed to its end." for source in document["sources"] if not source["finished"]),
         *(f"{problem}." for source in document["sources"] for problem in source["problems"]),
@@ -207,7 +215,8 @@ def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
             ),
             (
                 "Suggested state",
-                f"For {survey.grading.concrete} concrete, by the widest sustained stretch: 1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
+                f"For {survey.grading.concrete} concrete, by the widest sustained stretch: "
+                f"1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
                 "map cracking is 2 at a spacing up to {1:g} m and 3 under {0:g} m, where that is worse. ".format(
                     *survey.grading.spacing_m
                 )

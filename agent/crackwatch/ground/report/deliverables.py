@@ -12,6 +12,7 @@ import jinja2
 import typst
 
 from crackwatch.arrays import Image
+from crackwatch.errors import CrackwatchError
 from crackwatch.files import write_json
 from crackwatch.ground.report.content import content
 from crackwatch.ground.report.labels import write_labels
@@ -22,13 +23,39 @@ from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.store import Store
 
 _TEMPLATES = Path(__file__).parent
+_ALWAYS_WRITTEN = {"report.pdf", "cracks.csv", "labels.zip"}
 _SOMETIMES_WRITTEN = re.compile(r"cracks\.geojson|cracks(-\d+)?(-px)?\.dxf|mosaic(-\d+)?(-x\d+-y\d+)?\.jpg")
 
 
-def write_report(folder: str | Path) -> Path:
+def _scratch_in(out: Path, survey: Path) -> tempfile.TemporaryDirectory[str]:
+    if (
+        not (out / "report.html").exists()
+        and (
+            taken := next(
+                (
+                    path
+                    for path in out.glob("*")
+                    if path.name in _ALWAYS_WRITTEN or _SOMETIMES_WRITTEN.fullmatch(path.name)
+                ),
+                None,
+            )
+        )
+        and out != survey / "report"
+    ):
+        raise CrackwatchError(
+            f"{taken} would be overwritten, and is not part of an earlier report; choose another --out"
+        )
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".report-", dir=out)
+    except OSError as error:
+        raise CrackwatchError(f"cannot write to {out}: {error.strerror}; choose another folder with --out") from error
+
+
+def write_report(folder: str | Path, out: str | Path | None = None) -> Path:
     """Gives the report's folder. If anything fails, an earlier report stays as it was."""
-    out, numbers = Path(folder, "report"), itertools.count()
-    with Store.open(Path(folder)) as store, tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as name:
+    out, numbers = Path(folder, "report") if out is None else Path(out), itertools.count()
+    with Store.open(Path(folder)) as store, _scratch_in(out, Path(folder)) as name:
         survey, scratch = ReviewedSurvey.of(store), Path(name)
         (fresh := scratch / "fresh").mkdir()
 
@@ -54,9 +81,12 @@ def write_report(folder: str | Path) -> Path:
                 write_dxf(survey, segment, fresh)
                 write_mosaics(survey, segment["id"], fresh)
             pdf.result()
-        out.mkdir(exist_ok=True)
+        # Mosaics that were drawn while all pictures were there are better than any that can be drawn now.
+        keeps_mosaics = survey.document["missing_pictures"] and any(out.glob("mosaic*.jpg"))
+        for path in list(fresh.glob("mosaic*.jpg")) if keeps_mosaics else ():
+            path.unlink()
         for path in out.iterdir():
-            if _SOMETIMES_WRITTEN.fullmatch(path.name):
+            if _SOMETIMES_WRITTEN.fullmatch(path.name) and not (keeps_mosaics and path.name.startswith("mosaic")):
                 path.unlink()
         for path in list(fresh.iterdir()):
             path.replace(out / path.name)

@@ -35,6 +35,7 @@ _COLUMNS = (
     "note",
     "graded_width_mm",
     "state_reason",
+    "runs_off",
 )
 
 
