@@ -102,7 +102,7 @@ class Flights:
             print(f"pier: {len(survey['cracks'])}/{len(wall.cracks)}, girth {measured} of {girth} px")
 
     def structures(self) -> None:
-        """From a file with a scale, and live with no focal length. With CRACKWATCH_DATA, also over a real photograph."""
+        """From a file with a scale, and live with no focal length. With CRACKWATCH_DATA, also over a photograph."""
         data = os.environ.get("CRACKWATCH_DATA")
         photo = find_photos(Path(data, "train/textures/ph_concrete_wall_004.jpg"))[0].read()[0] if data else None
         for name, build in SCENES.items():
@@ -122,7 +122,8 @@ class Flights:
                 ]
             angle, length = np.abs(errors).T
             print(
-                f"{name}: {', '.join(counts)}; worst angle {angle.max():.1f}°, length median {np.median(length):.1%}, worst {length.max():.1%}"
+                f"{name}: {', '.join(counts)}; worst angle {angle.max():.1f}°, "
+                f"length median {np.median(length):.1%}, worst {length.max():.1%}"
             )
 
     def repeatability(self) -> None:
@@ -152,7 +153,8 @@ class Flights:
                 for cracks in flown
             )
             print(
-                f"{photo.path.name}: total lengths {totals} px, {np.ptp(totals) / max(totals):.0%} apart; of {len(long)} long cracks, {lost} of {5 * len(long)} second looks lost one"
+                f"{photo.path.name}: total lengths {totals} px, {np.ptp(totals) / max(totals):.0%} apart; "
+                f"of {len(long)} long cracks, {lost} of {5 * len(long)} second looks lost one"
             )
 
     def real_surfaces(self) -> None:

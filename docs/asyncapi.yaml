@@ -342,10 +342,11 @@ components:
           - {type: 'null'}
           default: null
           title: State Reason
+        runs_off: {default: false, title: Runs Off, type: boolean}
       required: [id, segment, paths, orientation, angle_deg, slope, confidence, length_px, length_by_orientation_px, width_px,
         max_width_px, width_uncertainty_px, width_is_upper_bound, keyframe, length_mm, length_by_orientation_mm, width_mm,
         max_width_mm, width_uncertainty_mm, spacing_mm, condition_state, seen_at, position, parts, graded_width_px, graded_width_mm,
-        graded_width_is_upper_bound, length_by_state_mm, state_reason]
+        graded_width_is_upper_bound, length_by_state_mm, state_reason, runs_off]
       title: Crack
       type: object
     CrackEvent:

@@ -104,7 +104,8 @@ def test_a_frozen_picture_is_blindness(long_flight, rtsp, mosquitto, tmp_path):
 def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need, tmp_path):
     need("gst-launch-1.0")
     (source,), _ = open_sources(
-        ["videotestsrc is-live=true name=stalling pattern=snow ! video/x-raw,width=322,height=240 ! appsink"], Settings()
+        ["videotestsrc is-live=true name=stalling pattern=snow ! video/x-raw,width=322,height=240 ! appsink"],
+        Settings(),
     )
     stop = threading.Event()
     frames = source.frames(None, stop.is_set)

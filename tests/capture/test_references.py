@@ -159,7 +159,7 @@ def test_gimbal_angles_in_subtitles():
     telemetry = parse_cue(
         "GPS (10.5, 45.5, 15), H 8.80m, H.S 0.00m/s, F.PRY (2.7°, -7.0°, 110.1°), G.PRY (-24.4°, 1.5°, 110.4°)"
     )
-    assert telemetry == Telemetry(None, 45.5, 10.5, 8.8, roll_deg=1.5, pitch_deg=-24.4, yaw_deg=110.4)
+    assert telemetry == Telemetry(None, 45.5, 10.5, height_m=8.8, roll_deg=1.5, pitch_deg=-24.4, yaw_deg=110.4)
 
 
 def test_dji_photo_metadata(data):

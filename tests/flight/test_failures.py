@@ -76,8 +76,10 @@ def test_the_service_reports_to_systemd_refuses_a_twin_and_stops_cleanly(long_fl
     assert read_survey(tmp_path)["sources"][0]["finished"] is False
 
 
-def test_on_a_nearly_full_disk_pictures_stop_and_findings_go_on(flight, tmp_path):
-    survey = survey_of(flight.video, tmp_path, min_free_mb=1e12)
+def test_on_a_nearly_full_disk_pictures_stop_and_findings_go_on(flight, surveyed, tmp_path, caplog):
+    survey = survey_of(flight.video, tmp_path, min_free_mb=1e12, mm_per_px=0.4, alerts=[])
+    assert "but photos are not" in caplog.text
+    assert crackwatch.compare(tmp_path, surveyed) == []
     assert_each_crack_once(survey, flight)
     assert [alert["kind"] for alert in events(tmp_path, "alerts")] == ["disk"]
     assert not list(tmp_path.glob("keyframes/*"))

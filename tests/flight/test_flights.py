@@ -174,6 +174,7 @@ def test_a_missed_strip_raises_one_alert_and_is_in_the_survey(tmp_path):
         tmp_path,
         generate_wall((2700, 1400), 16, 0),
         route((520, 320), (2180, 320), (2180, 1020), (520, 1020), speed=40),
+        mm_per_px=0.4,
     )
     assert alert_kinds(tmp_path) == ["missed_strip"]
     (gap,) = survey["segments"][0]["coverage"]["gaps"]

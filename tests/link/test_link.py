@@ -180,7 +180,7 @@ def test_commands_are_obeyed_only_when_fresh_and_switched_on(long_flight, mosqui
             order(heard, "pause", retain=True)
             assert "paused" not in settled(heard)
         eventually(lambda: heard.states[-1] == "stopped")
-        with running(long_flight.video, tmp_path / "on", link={"commands": True}, **link):
+        with running(long_flight.video, tmp_path / "on", link={"commands": True}, mm_per_px=0.4, **link):
             eventually(lambda: heard.states[-1] == "running")
             order(heard, "pause", age_s=60)
             order(heard, "pause", retain=True)
@@ -199,7 +199,8 @@ def test_commands_are_obeyed_only_when_fresh_and_switched_on(long_flight, mosqui
         with running(long_flight.video, tmp_path / "on", **link):
             eventually(lambda: heard.states[-1] == "running")
             assert heard.on("status")[-1]["element"] == "pier 10"
-    assert [segment["element"] for segment in read_survey(tmp_path / "on")["segments"]][:2] == ["pier 09", "pier 10"]
+    named = [(segment["element"], segment["scale_from"]) for segment in read_survey(tmp_path / "on")["segments"]]
+    assert named[:2] == [("pier 09", "setting"), ("pier 10", "assumed")]
 
 
 def test_pictures_keep_to_their_budget_and_follow_the_cracks(surveyed, mosquitto, tmp_path):

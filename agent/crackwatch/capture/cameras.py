@@ -41,7 +41,7 @@ Opener = Callable[[], AbstractContextManager[InputContainer]]
 def without_secrets(text: str) -> str:
     """A password may hold any character, and the scheme before it may be mistyped."""
     text = re.sub(r"(?s)^(.*?://|\w*:?/+)?.*@", r"\1", text)
-    text = re.sub(r"(://[^\s/:\[]*):(?!\d+(?:[/?\s]|$))\S*", r"\1", text)  # one that a shell cut off at a space
+    text = re.sub(r"(:/+[^\s/:\[]*):(?!\d+(?:[/?\s]|$))\S*", r"\1", text)  # one that a shell cut off at a space
     text = re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
     return re.sub(r"""(?i)([\w-]*(?:pw|pass\w*|pwd|token)\s*=\s*)("[^"]*"|'[^']*'|\S+)""", r"\1***", text)
 

@@ -11,27 +11,8 @@ from crackwatch.capture.photos import PHOTO_SUFFIXES, natural_order
 
 VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".mts", ".m2ts", ".ts", ".webm", ".mpg", ".mpeg", ".h264"}
 _UNUSED = {
-    ".lrf": "it is a low-resolution copy of a video",
-    ".lrv": "it is a low-resolution copy of a video",
-    **dict.fromkeys(
-        (
-            ".arw",
-            ".avif",
-            ".cr2",
-            ".cr3",
-            ".gif",
-            ".gpr",
-            ".insp",
-            ".insv",
-            ".jxl",
-            ".nef",
-            ".orf",
-            ".raf",
-            ".rw2",
-            ".wmv",
-        ),
-        "that format is not read; convert it to JPEG or MP4",
-    ),
+    r"\.lr[fv]": "it is a low-resolution copy of a video",
+    r"\.(arw|avif|cr[23]|gif|gpr|ins[pv]|jxl|nef|orf|raf|rw2|wmv)": "its format is not read; convert it to JPEG or MP4",
 }
 _OWN_OUTPUT = ("survey.db", "cracks.json", "labels.zip")
 _LENS_LETTER = re.compile(r"(?i)DJI_.*\d_([TWZVS])(?:_.*)?")  # thermal, wide, zoom, visible, screen
@@ -68,11 +49,11 @@ def read_card(folder: Path) -> Card:
     jpegs = {path.with_suffix("") for path in files if path.suffix.lower() in {".jpg", ".jpeg"}}
     for path in files:
         suffix, letter = path.suffix.lower(), (found[1].upper() if (found := _LENS_LETTER.fullmatch(path.stem)) else "")
-        reason = _UNUSED.get(suffix)
+        reason = next((why for pattern, why in _UNUSED.items() if re.fullmatch(pattern, suffix)), None)
         if suffix in PHOTO_SUFFIXES | VIDEO_SUFFIXES and letter in {"T", "S"}:
             reason = "it is thermal" if letter == "T" else "it is a copy of the pilot's screen"
         elif suffix == ".dng" and path.with_suffix("") in jpegs:
-            reason = "its JPEG is"
+            reason = "its JPEG is used instead"
         if reason:
             card.unused.append(f"{path.relative_to(folder).as_posix()} is not used: {reason}")
         elif suffix in VIDEO_SUFFIXES:

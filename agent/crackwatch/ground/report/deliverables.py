@@ -28,23 +28,9 @@ _SOMETIMES_WRITTEN = re.compile(r"cracks\.geojson|cracks(-\d+)?(-px)?\.dxf|mosai
 
 
 def _scratch_in(out: Path, survey: Path) -> tempfile.TemporaryDirectory[str]:
-    if (
-        not (out / "report.html").exists()
-        and (
-            taken := next(
-                (
-                    path
-                    for path in out.glob("*")
-                    if path.name in _ALWAYS_WRITTEN or _SOMETIMES_WRITTEN.fullmatch(path.name)
-                ),
-                None,
-            )
-        )
-        and out != survey / "report"
-    ):
-        raise CrackwatchError(
-            f"{taken} would be overwritten, and is not part of an earlier report; choose another --out"
-        )
+    taken = [path for path in out.glob("*") if path.name in _ALWAYS_WRITTEN or _SOMETIMES_WRITTEN.fullmatch(path.name)]
+    if taken and out != survey / "report" and not (out / "report.html").exists():
+        raise CrackwatchError(f"{taken[0]} is not from an earlier report, and would be lost; choose another --out")
     try:
         out.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(prefix=".report-", dir=out)
