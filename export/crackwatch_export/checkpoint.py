@@ -80,6 +80,12 @@ class Checkpoint:
             saved["threshold"],
         )
 
+    def average_with(self, earlier: "Checkpoint") -> None:
+        theirs = earlier.network.state_dict()
+        for key, own in self.network.state_dict().items():
+            if own.is_floating_point():
+                own.lerp_(theirs[key], 0.5)
+
     def save(self, path: Path, *, compact: bool = False) -> None:
         """`compact` keeps half-precision weights and no optimiser state: a sixth of the size."""
         weights = {

@@ -19,10 +19,12 @@ class Stage:
 
 STAGES = (
     Stage("wide-cracknet", "teacher", 15500, 4000),
-    Stage("wide-cracknet", "wide-cracknet", 22500, 3500, start_from="teacher", teacher="teacher"),
+    Stage("wide-cracknet", "student", 22500, 3500, start_from="teacher", teacher="teacher"),
+    Stage("wide-cracknet", "wide-cracknet", 32000, 3500, start_from="student", teacher="teacher"),
     Stage("yolo11n-simam", "yolo11n-simam", 17500, 3500, teacher="teacher"),
     Stage("doc-cracknet", "doc-cracknet", 4000, 1500, teacher="teacher"),
 )
+_AVERAGED_WITH = {"wide-cracknet": "student"}  # the mean of two cooled-down stages scores better than either
 
 
 def reproduce(data: Path, out: Path, share: float = 1.0) -> None:
@@ -43,4 +45,7 @@ def reproduce(data: Path, out: Path, share: float = 1.0) -> None:
             sources = project_sources(data, labeller_from(out / f"{stage.teacher}.pt") if stage.teacher else None)
             train(state, dense_plan(state.network, sources, state.step), budget, path)
     for network in SHIPPED:
-        export(Checkpoint.load(out / f"{network}.pt"), out / f"{network}.onnx")
+        state = Checkpoint.load(out / f"{network}.pt")
+        if network in _AVERAGED_WITH:
+            state.average_with(Checkpoint.load(out / f"{_AVERAGED_WITH[network]}.pt"))
+        export(state, out / f"{network}.onnx")

@@ -59,7 +59,8 @@ def test_a_closer_view_retracts_a_crack_unless_it_was_reviewed(tmp_path, reviewe
     cracked, sound = (generate_wall((700, 800), 11, cracks).image for cracks in ([crack((200, 300), 35, 350, 5)], 0))
     cv2.imwrite(str(tmp_path / "far.png"), cv2.resize(cracked, None, fx=0.55, fy=0.55, interpolation=cv2.INTER_AREA))
     cv2.imwrite(str(tmp_path / "near.png"), sound)
-    assert len(survey_of(tmp_path / "far.png", out := tmp_path / "out")["cracks"]) == 1
+    out = tmp_path / "out"
+    assert len(survey_of(tmp_path / "far.png", out)["cracks"]) == 1
     if reviewed:
         with Store.open(out, write=True) as store:
             save_review(store, store.cracks()[0].finding, Review(verdict="accepted"))

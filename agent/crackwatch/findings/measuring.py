@@ -20,7 +20,7 @@ _PATH_TOLERANCE_PX = 0.8
 _CHORD_PX = 80
 _FAINT_SHARE = 0.15
 _STRETCH_SAMPLES = 41  # some 120 px
-_SHORT_PENALTY = 0.6
+_SHORT_PENALTY = 0.8
 _WIDEST_PERCENTILE = 97  # a pore on the line is not the crack's width
 
 

@@ -9,7 +9,7 @@ from crackwatch.arrays import Array, Points
 
 _LOCAL_PX, _STRETCH_PX, _RULED_OVER_PX = 9, 61, 181
 _RULED_PX, _CROOKED_PX = 0.7, 2.5  # a line's scatter about a straight one
-_RULED_DOUBT, _COARSE_TRUST = 0.8, 0.6  # in log-odds
+_RULED_DOUBT, _COARSE_TRUST = 1.6, 0.6  # in log-odds
 _LONGEST_FAINT_PX = 240
 
 

@@ -18,6 +18,7 @@ _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
 _ROUND_KNOWN_CELLS = 4
 _SPECK_CELLS = 3
 COARSE = 4
+_DARK_BAND, _ROUND_BAND_PX = 0.85, 81  # its brightness against that of a square of the small copy
 _COARSE_HINT = 0.6  # the probability from which the coarse look sends the segmenter to a place
 
 
@@ -92,7 +93,7 @@ class Inspector:
         cells = grown(request.wanted, 1) & request.usable
         boxes = self._detect(image, cells)
         is_crack = np.isin(boxes[:, 5], self.detector.crack_classes)
-        coarse = self._coarse_look(image, cells)
+        coarse, wide = self._coarse_look(image, cells)
         hinted = larger_than(
             _strongest(coarse, CELL_PX // COARSE)[: len(cells), : cells.shape[1]] > 255 * _COARSE_HINT, _SPECK_CELLS
         )
@@ -105,14 +106,17 @@ class Inspector:
         followed_back = may_follow & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
-            self._with_wide_cracks(probability, coarse)[: image.shape[0], : image.shape[1]],
+            self._with_wide_cracks(probability, wide)[: image.shape[0], : image.shape[1]],
             boxes[~is_crack & (boxes[:, 4] >= self.settings.defect_confidence)],
             followed_back,
             coarse,
         )
 
-    def _coarse_look(self, image: Image, cells: Mask) -> Grey:
-        """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth."""
+    def _coarse_look(self, image: Image, cells: Mask) -> tuple[Grey, Grey]:
+        """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth.
+
+        Gives all that it finds, and what of that is too wide to be found at full size.
+        """
         small, wanted = image, _strongest(np.pad(cells, [(0, -side % COARSE) for side in cells.shape]), COARSE)
         for _ in range(2):  # halving is OpenCV's fast case
             small = cv2.resize(
@@ -120,14 +124,20 @@ class Inspector:
             )
         wanted = wanted[tuple(map(slice, cell_shape((small.shape[1], len(small)))))]
         found = self._segment(small, wanted, wanted, ~np.ones_like(wanted))[0]
-        return np.pad(found, ((0, CELL_PX), (0, CELL_PX)))
-
-    def _with_wide_cracks(self, probability: Grey, coarse: Grey) -> Grey:
-        """Where the coarse look finds a crack too wide for the segmenter at full size, its word holds."""
+        found = np.pad(found, (0, CELL_PX))
         side = round(self.segmenter.widest_px / COARSE) | 1
-        wide = cv2.morphologyEx(coarse, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
-        if wide.max() < 255 * self.threshold:
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+        # Round a hairline that it can barely see, the segmenter gives a wide haze. A wide crack is a dark band.
+        grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
+        dark = cv2.blur(grey, (side, side)) < _DARK_BAND * cv2.blur(grey, (_ROUND_BAND_PX, _ROUND_BAND_PX))
+        dark = np.pad(dark, [(0, more) for more in np.subtract(found.shape, dark.shape)])
+        near_dark = cv2.dilate(dark.view(np.uint8), disc, iterations=2)
+        return found, np.asarray(cv2.morphologyEx(found * near_dark, cv2.MORPH_OPEN, disc))
+
+    def _with_wide_cracks(self, probability: Grey, wide: Grey) -> Grey:
+        if not (sure := wide > 255 * self.threshold).any():
             return probability
+        wide = wide * cv2.dilate(sure.view(np.uint8), np.ones((3, 3), np.uint8))
         enlarged = cv2.resize(wide, None, fx=COARSE, fy=COARSE)[: len(probability), : probability.shape[1]]
         return cv2.max(probability, enlarged)
 
