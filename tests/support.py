@@ -55,6 +55,10 @@ def crack(start, heading_deg, length, width=3.0, seed=0):
     return TrueCrack(path, width)
 
 
+def known_fault(reason):
+    return pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
+
+
 def read_survey(folder):
     return json.loads(Path(folder, "survey.json").read_text())
 

@@ -13,7 +13,7 @@ from crackwatch.config import SECTIONS, AlertRule
         ("mm_per_pix: 1", "unknown setting 'mm_per_pix'; did you mean mm_per_px?"),
         ("cracks:\n  max_gap: 1", "did you mean cracks.max_gap_px?"),
         ("mm_per_px: 0,5", "setting mm_per_px: .*number.*'0,5'"),
-        ("mm_per_px: -1", "greater than 0"),
+        ("mm_per_px: -1", "greater than or equal to 0.001"),
         ("mm_per_px: nan", "finite"),
         ("device: a/b", "one level of an MQTT topic"),
         ("device: '#'", "one level of an MQTT topic"),

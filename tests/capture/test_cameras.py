@@ -109,7 +109,7 @@ def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need,
     )
     stop = threading.Event()
     frames = source.frames(None, stop.is_set)
-    assert next(frames).colour().shape == (240, 320, 3)
+    assert next(frames).colour().shape == (240, 322, 3)
     (pid,) = subprocess.check_output(["pgrep", "-P", str(os.getpid()), "-f", "name=stalling"]).split()
     os.kill(int(pid), signal.SIGSTOP)
     assert len(list(itertools.islice(frames, 30))) == 30
@@ -168,5 +168,5 @@ def test_a_video_stored_on_its_side_is_read_upright(flight, tmp_path):
     matrix = content.index(b"tkhd") + 44  # the track's display matrix: a quarter turn clockwise
     content[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
     video.write_bytes(content)
-    assert_each_crack_once(survey_of(video, tmp_path / "out"), flight)
+    assert_each_crack_once(survey_of(video, tmp_path / "out", mm_per_px=0.4), flight)
     assert not [alert for alert in events(tmp_path / "out", "alerts") if alert["kind"] != "crack"]

@@ -163,7 +163,7 @@ def test_a_crack_is_followed_far_beyond_its_box(monkeypatch):
     finder.inspector.detector = (detector := Mock(crack_classes=[0]))
     detector.side_effect = lambda tiles, _least: [np.empty((0, 6)) for _ in tiles]
     assert len(finder(wall.image).cracks) == 1  # the coarse look needs no box
-    monkeypatch.setattr(finder.inspector, "_coarse_look", lambda *_: np.zeros((200, 500), np.uint8))
+    monkeypatch.setattr(finder.inspector, "_coarse_look", lambda *_: np.zeros((2, 200, 500), np.uint8))
     box, nothing = np.array([[100.0, 280, 150, 330, 0.9, 0]]), np.empty((0, 6))
     detector.side_effect = lambda tiles, _least: [nothing if index else box for index, _ in enumerate(tiles)]
     assert [found.length_px for found in finder(wall.image).cracks] == [

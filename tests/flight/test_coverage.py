@@ -116,7 +116,7 @@ def test_without_a_scale_an_alert_still_fires_and_the_lack_is_named_once(picture
     assert read_survey(tmp_path / "out")["segments"][0]["mm_per_px"] is None
 
 
-@pytest.mark.lengthy
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("name", "cracks", "has_gap"),
     [

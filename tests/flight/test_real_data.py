@@ -61,7 +61,7 @@ def test_dji_photos_join_and_are_rectified(data, tmp_path):
     assert [(segment["rectified"], segment["angles_from"]) for segment in survey["segments"]] == [(True, "camera")]
 
 
-@pytest.mark.parametrize("name", ["501", *(pytest.param(name, marks=pytest.mark.lengthy) for name in ("408", "502"))])
+@pytest.mark.parametrize("name", ["501", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("408", "502"))])
 def test_a_flight_over_a_real_surface(data, tmp_path, name):
     image, camera = cv2.imread(str(data / f"check/surfaces/images/{name}.jpg")), Camera(shutter=0.02)
     shot = film(

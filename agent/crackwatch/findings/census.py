@@ -142,12 +142,23 @@ class Census:
         """A place is measured from its best view. But a sure line stands though a slightly better view missed it."""
         kept, better = better_views(self._map, patch, samples["xy"])
         doubtful = samples["probability"] < max(self._limits(patch.face.id).min_confidence, _SURE)
+        vouched = self._is_reviewed(patch, samples)
         for view in better:
             theirs = self._samples_of(view.patch.keyframe.id)["xy"]
             reach = _SAME_PLACE_PX + SLACK_SHARE * max(view.patch.keyframe.size)
             found_too = scipy.spatial.KDTree(theirs).query(view.points, distance_upper_bound=reach)[0] < reach
-            kept[view.indices[view.clearly | found_too | doubtful[view.indices]]] = False
+            refuted = (view.clearly | doubtful[view.indices]) & ~vouched[view.indices]
+            kept[view.indices[found_too | refuted]] = False
         return kept
+
+    def _is_reviewed(self, patch: Patch, samples: Array) -> Array:
+        """Which samples lie on the paths of reviewed cracks."""
+        anchors = np.vstack(
+            [np.empty((0, 3)), *(self.counted[each].anchors for each in self._reviewed if each in self.counted)]
+        )
+        if not len(own := anchors[anchors[:, 0] == patch.id, 1:]):
+            return np.zeros(len(samples), bool)
+        return np.isin(samples["path"], samples["path"][scipy.spatial.KDTree(samples["xy"]).query(own)[1]])
 
     def _parts_of(self, lines: Centrelines, patch_ids: Iterable[int]) -> Iterator[Array]:
         """Their points in these patches, each back on its own face."""

@@ -89,6 +89,10 @@ class Centrelines:
         return [self.points["xy"][path] for path in self.paths]
 
 
+def gap_between_long(shorter_length: Array, max_gap: Array) -> Array:
+    return np.asarray(np.minimum(_GAP_SHARE * shorter_length, LONGEST_GAP * max_gap))
+
+
 def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: Shape) -> Array:
     """Edges from the ends of strands: to what they touch, and to the facing end that continues them."""
     ends, strand = np.concatenate([firsts, lasts]), np.repeat(np.arange(len(firsts)), lasts - firsts + 1)
@@ -124,7 +128,7 @@ def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: 
     graph = scipy.sparse.coo_matrix((np.ones(len(edges)), strand[edges].T), shape=(len(firsts),) * 2)
     piece = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][strand]
     extent = np.bincount(piece, STEP_PX * points["scale"])[piece[ends]]
-    allowed = np.minimum(_GAP_SHARE * np.minimum(extent[one], extent[two]), LONGEST_GAP * max_gap[one])
+    allowed = gap_between_long(np.minimum(extent[one], extent[two]), max_gap[one])
     is_tip = ~np.isin(ends, edges)
     long = in_line & is_tip[one] & is_tip[two] & (span <= allowed) & (piece[ends[one]] != piece[ends[two]])
     return np.vstack([edges, ends[np.column_stack([one, two])[long]]])

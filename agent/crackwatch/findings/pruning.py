@@ -38,6 +38,7 @@ def sure_points(line: Points, probability: Array, coarse: Array, threshold: floa
     `line` has a point for each pixel. `coarse` is the probability in a picture a quarter of the size.
     """
     ruled = np.interp(_scatter_px(line.astype(float)), (_RULED_PX, _CROOKED_PX), (1, 0))
+    ruled *= min(len(line) / _RULED_OVER_PX, 1)  # a short piece of any crack is straight
     evidence = _log_odds(_running_mean(probability, _STRETCH_PX)) - _RULED_DOUBT * ruled
     evidence += _COARSE_TRUST * _running_mean(coarse, _STRETCH_PX)
     locally = _running_mean(probability, _LOCAL_PX) > threshold

@@ -9,7 +9,8 @@ import scipy
 
 from crackwatch.arrays import Array, Homography
 from crackwatch.findings.limits import Limits
-from crackwatch.findings.linking import Centrelines, connect
+from crackwatch.findings.linking import Centrelines, connect, gap_between_long
+from crackwatch.findings.width import STEP_PX
 from crackwatch.model.geometry import local_scale, project
 from crackwatch.model.patch import Face
 from crackwatch.stitch.edges import Fold
@@ -53,7 +54,9 @@ def _meetings(
             distance, nearest = tree.query(project(over, tip["xy"]))
             end, zoom = ends[nearest], local_scale(over, np.zeros(2))
             pixel = np.maximum(tip["scale"] * zoom, end["scale"])
-            if distance < limits[face].max_gap(pixel) + (tip["slack"] + end["slack"]) * pixel:
+            shorter = STEP_PX * np.minimum(zoom * piece.points["scale"].sum(), owners[nearest].points["scale"].sum())
+            gap = limits[face].max_gap(pixel)
+            if distance < np.maximum(gap, gap_between_long(shorter, gap)) + (tip["slack"] + end["slack"]) * pixel:
                 meetings[owners[nearest]].append(_Meeting(piece, over, np.array([tip, end])))
                 meetings[piece].append(_Meeting(owners[nearest], np.linalg.inv(over), np.array([end, tip])))
     return meetings

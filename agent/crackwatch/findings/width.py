@@ -69,7 +69,8 @@ def _line_spread_px(grey: Grey, points: Points, normals: Points, radius_px: floa
     """How wide blur makes a thin line look in this direction, from the grain on both sides."""
     beside, few = radius_px + np.arange(4, 44, 2), slice(None, None, len(points) // 40 + 1)
     grain = np.vstack([_across(grey, points[few], normals[few], side * beside) for side in (1, -1)])
-    near, far = (np.abs(grain[:, step:] - grain[:, :-step]).mean() for step in (1, 4))
+    # The median passes over the edge of a stain that runs along the crack.
+    near, far = (np.median(np.abs(grain[:, step:] - grain[:, :-step]).mean(axis=0)) for step in (1, 4))
     return float(np.interp((near + 0.05) / (far + 0.05), _SHARP_RATIOS, _SPREADS_PX))
 
 

@@ -19,6 +19,7 @@ _ROUND_KNOWN_CELLS = 4
 _SPECK_CELLS = 3
 COARSE = 4
 _DARK_BAND, _ROUND_BAND_PX = 0.85, 81  # its brightness against that of a square of the small copy
+_WIDER_HINT, _FAINT = 0.4, 0.04  # a band this likely gets a still coarser look, which counts where it is not ruled out
 _COARSE_HINT = 0.6  # the probability from which the coarse look sends the segmenter to a place
 
 
@@ -63,6 +64,19 @@ def _strongest(values: Array, side: int) -> Array:
     return np.asarray(
         values.reshape(-1, side, values.shape[1]).max(axis=1).reshape(len(values) // side, -1, side).max(axis=2)
     )
+
+
+def _enlarged(coarse: Grey, like: Grey) -> Grey:
+    return cv2.resize(coarse, None, fx=COARSE, fy=COARSE)[: len(like), : like.shape[1]]
+
+
+def _dark_bands(image: Image, probability: Grey, side: int) -> Grey:
+    """What is at least so wide, and dark. Round a hairline that it barely sees, the segmenter gives a wide haze."""
+    grey, disc = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    dark = cv2.blur(grey, (side, side)) < _DARK_BAND * cv2.blur(grey, (_ROUND_BAND_PX, _ROUND_BAND_PX))
+    dark = np.pad(dark, [(0, more) for more in np.subtract(probability.shape, dark.shape)])
+    near_dark = cv2.dilate(dark.view(np.uint8), disc, iterations=2)
+    return cv2.morphologyEx(probability * near_dark, cv2.MORPH_OPEN, disc)
 
 
 class Inspector:
@@ -112,7 +126,7 @@ class Inspector:
             coarse,
         )
 
-    def _coarse_look(self, image: Image, cells: Mask) -> tuple[Grey, Grey]:
+    def _coarse_look(self, image: Image, cells: Mask, *, again: bool = True) -> tuple[Grey, Grey]:
         """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth.
 
         Gives all that it finds, and what of that is too wide to be found at full size.
@@ -123,23 +137,18 @@ class Inspector:
                 small, np.maximum(np.array(small.shape[1::-1]) // 2, 1).tolist(), interpolation=cv2.INTER_AREA
             )
         wanted = wanted[tuple(map(slice, cell_shape((small.shape[1], len(small)))))]
-        found = self._segment(small, wanted, wanted, ~np.ones_like(wanted))[0]
-        found = np.pad(found, (0, CELL_PX))
+        found = np.pad(self._segment(small, wanted, wanted, ~np.ones_like(wanted))[0], (0, CELL_PX))
         side = round(self.segmenter.widest_px / COARSE) | 1
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
-        # Round a hairline that it can barely see, the segmenter gives a wide haze. A wide crack is a dark band.
-        grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
-        dark = cv2.blur(grey, (side, side)) < _DARK_BAND * cv2.blur(grey, (_ROUND_BAND_PX, _ROUND_BAND_PX))
-        dark = np.pad(dark, [(0, more) for more in np.subtract(found.shape, dark.shape)])
-        near_dark = cv2.dilate(dark.view(np.uint8), disc, iterations=2)
-        return found, np.asarray(cv2.morphologyEx(found * near_dark, cv2.MORPH_OPEN, disc))
+        wide = _dark_bands(small, found, side)
+        if again and wide.max() > 255 * _WIDER_HINT:
+            wider = _enlarged(self._coarse_look(small, wanted, again=False)[0], found)
+            wide = _dark_bands(small, cv2.max(found, wider * (wide > 255 * _FAINT)), side)
+        return found, wide
 
     def _with_wide_cracks(self, probability: Grey, wide: Grey) -> Grey:
-        if not (sure := wide > 255 * self.threshold).any():
+        if wide.max() < 255 * self.threshold:
             return probability
-        wide = wide * cv2.dilate(sure.view(np.uint8), np.ones((3, 3), np.uint8))
-        enlarged = cv2.resize(wide, None, fx=COARSE, fy=COARSE)[: len(probability), : probability.shape[1]]
-        return cv2.max(probability, enlarged)
+        return cv2.max(probability, _enlarged(wide, probability))
 
     def _boxed(self, boxes: Array, like: Mask) -> Mask:
         """The cells that the gate lets through."""

@@ -59,6 +59,7 @@ class KeyframeSelector:
         self._live = live
         self._tracker, self._pairing = Tracker(), Pairing(live=live)
         self._waiting: list[tuple[Frame, Clarity]] = []
+        self._skipped: list[Frame] = []  # since the last tracked one
         self._keyframe: View | None = None
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
@@ -71,6 +72,7 @@ class KeyframeSelector:
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
         """Only the sharpest of each few frames is tracked; the slower the camera, the more may pass."""
         self._waiting.append((frame, clarity))
+        self._skipped.append(frame)
         if len(self._waiting) >= self._tracker.stride:
             yield from self._paired(*max(self._waiting, key=lambda pair: pair[1].sharpness))
 
@@ -91,7 +93,10 @@ class KeyframeSelector:
 
     def _track(self, frame: Frame, clarity: Clarity, thumbnail: Grey) -> Iterator[View]:
         last = self._latest
-        motion = self._tracker.step(thumbnail, frame.size, max(frame.index - last.frame.index, 1) if last else 1)
+        place = next(place for place, each in enumerate(self._skipped) if each is frame)
+        skipped, self._skipped = (shrunk(each.grey) for each in self._skipped[:place]), self._skipped[place + 1 :]
+        frames = max(frame.index - last.frame.index, 1) if last else 1
+        motion = self._tracker.step(thumbnail, frame.size, frames, skipped)
         if last and last.track and motion is not None:
             disparity_px = last.track.disparity_px + self._tracker.disparity_px
             track = Track(

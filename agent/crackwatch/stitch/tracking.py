@@ -1,5 +1,8 @@
 """Frame-to-frame motion from small grey pictures: cheap enough for every frame."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -91,8 +94,22 @@ class Tracker:
         self.flow: Array = np.zeros((1, 1, 2), np.float32)  # of those points in that step
         self.disparity_px = 0.0  # by how much others moved otherwise in that step
 
-    def step(self, small: Grey, size: Size, frames: int = 1) -> Homography | None:
-        """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related."""
+    def step(self, small: Grey, size: Size, frames: int = 1, skipped: Iterable[Grey] = ()) -> Homography | None:
+        """The picture of `frames` ago from this one, in full-size pixels; None where they cannot be related.
+
+        Where a long step fails, as after a sudden start, it goes through the `skipped` pictures one by one.
+        """
+        before = self._previous, self._pace
+        if (motion := self._step(small, size, frames)) is not None or not (between := list(skipped)):
+            return motion
+        self._previous, self._pace = before
+        parts, flows = zip(*((self._step(each, size, 1), self.flow) for each in [*between, small]), strict=True)
+        if any(part is None for part in parts):
+            return None
+        self.flow = reduce(np.add, flows)
+        return np.asarray(reduce(np.matmul, parts))
+
+    def _step(self, small: Grey, size: Size, frames: int) -> Homography | None:
         scale, texture = small.shape[1] / size[0], cv2.addWeighted(small, 4, cv2.blur(small, _WINDOW), -4, 128)
         previous, self._previous, self.stride, self.on_surface = self._previous, texture, 1, None
         if previous is None or previous.shape != texture.shape or min(texture.shape) < 2 * _WINDOW[0]:

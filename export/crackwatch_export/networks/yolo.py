@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import cv2
 import numpy as np
+import PIL.Image
 import torch
 from torch import Tensor, nn
 
@@ -19,9 +21,11 @@ from crackwatch_export.networks.front import FoldedContrast
 # Ultralytics reads these on import. Offline, it sends no telemetry and fetches nothing.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
 
-from ultralytics.cfg import get_cfg
-from ultralytics.nn.modules.conv import CBAM, Concat
-from ultralytics.nn.tasks import DetectionModel
+# It also replaces Pillow's `open` with one that answers a corrupt photo with an ImportError. This puts it back.
+with patch.object(PIL.Image, "open", PIL.Image.open):
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.modules.conv import CBAM, Concat
+    from ultralytics.nn.tasks import DetectionModel
 
 _BACKBONE_STAGES = (4, 6, 8)  # the layers that end its three coarsest stages
 _FOLD = 2

@@ -64,7 +64,7 @@ def test_from_the_flight_to_the_report(long_flight, page, tmp_path):
         expect(page.locator("#link")).to_have_text(f"{len(ids) - 2} not yet reviewed")
         expect(page.locator("#total")).to_have_text(str(len(ids) - 1))
     with Store.open(out) as store:
-        assert [each.crack.as_json() for each in store.cracks()] == read_survey(out)["cracks"]
+        assert [each.finding.as_json() for each in store.cracks()] == read_survey(out)["cracks"]
 
     assert command("report", out).returncode == 0
     page.goto((out / "report/report.html").as_uri())
