@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
-from support import assert_replay_gives, events, film, survey_of
+from support import assert_replay_gives, events, film, known_fault, survey_of
 
 from crackwatch import CrackFinder
 from crackwatch.model.geometry import resampled
@@ -61,7 +61,9 @@ def test_dji_photos_join_and_are_rectified(data, tmp_path):
     assert [(segment["rectified"], segment["angles_from"]) for segment in survey["segments"]] == [(True, "camera")]
 
 
-@pytest.mark.parametrize("name", ["501", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("408", "502"))])
+@pytest.mark.parametrize(
+    "name", ["501", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("408", "502"))]
+)
 def test_a_flight_over_a_real_surface(data, tmp_path, name):
     image, camera = cv2.imread(str(data / f"check/surfaces/images/{name}.jpg")), Camera(shutter=0.02)
     shot = film(
@@ -82,3 +84,20 @@ def test_hairlines_among_formwork_lines(data):
             scoring.centreline(finder(cv2.imread(str(path))).mask > 0), scoring.centreline(truth)
         )
     assert tally.f1 > 0.85
+
+
+@pytest.mark.exhaustive
+def test_a_long_crack_is_followed_through_stains(data, tmp_path):
+    lengths = [found["length_px"] for found in survey_of(data / "check/video/wall-walk.mp4", tmp_path)["cracks"]]
+    assert len(lengths) <= 2 and sum(lengths) > 4000
+
+
+@known_fault("the finer of the two is traced, but is not sure enough to count")
+def test_both_cracks_in_coarse_render_are_found(data, tmp_path):
+    assert len(survey_of(data / "check/video/rough-render.mp4", tmp_path)["cracks"]) == 2
+
+
+def test_a_gaping_crack_and_a_tapering_one(data, tmp_path):
+    (wide,) = survey_of(data / "faults/wide.jpg", tmp_path / "wide")["cracks"]
+    (taper,) = survey_of(data / "faults/taper.jpg", tmp_path / "taper", mm_per_px=0.2)["cracks"]
+    assert (wide["width_px"], taper["condition_state"]) == (pytest.approx(45, rel=0.1), 3)

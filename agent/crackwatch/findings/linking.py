@@ -35,11 +35,8 @@ SLACK_SHARE = 0.003  # of the frame's long side
 _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
 _END_SAMPLES, _BEYOND_PX = 10, 24
-LONGEST_GAP, _GAP_SHARE, _WANDER = (
-    3,
-    0.3,
-    0.4,
-)  # times the usual limit; of the shorter piece; of the extra gap, sideways
+LONGEST_GAP, _GAP_SHARE = 3, 0.3  # times the usual limit; of the shorter piece
+_WANDER = 0.3  # sideways, as a share of a gap between long pieces
 _FRAGMENT_PX = 30
 
 
@@ -117,10 +114,12 @@ def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: 
     trend /= lengths(trend)[:, None] + 1e-9
     facing = np.minimum((gap * outward[one]).sum(axis=1), -(gap * outward[two]).sum(axis=1)) > _LEAST_COSINE * span
     # The sideways limit keeps two parallel cracks apart where one ends and the other begins.
-    sidestep = _SIDESTEP_PX * scale[one] + _WANDER * np.maximum(span - max_gap[one], 0)
-    in_line = facing & (np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) <= sidestep)
+    aside = np.abs(gap[:, 0] * trend[:, 1] - gap[:, 1] * trend[:, 0]) - _SIDESTEP_PX * scale[one]
     short = _without_loose_fragments(
-        np.column_stack([one, two])[in_line & (span <= max_gap[one])], points, firsts, limits.min_confidence
+        np.column_stack([one, two])[facing & (aside <= 0) & (span <= max_gap[one])],
+        points,
+        firsts,
+        limits.min_confidence,
     )
     edges = np.vstack([touches, ends[short]])
 
@@ -130,6 +129,7 @@ def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: 
     extent = np.bincount(piece, STEP_PX * points["scale"])[piece[ends]]
     allowed = gap_between_long(np.minimum(extent[one], extent[two]), max_gap[one])
     is_tip = ~np.isin(ends, edges)
+    in_line = facing & (aside <= _WANDER * span)
     long = in_line & is_tip[one] & is_tip[two] & (span <= allowed) & (piece[ends[one]] != piece[ends[two]])
     return np.vstack([edges, ends[np.column_stack([one, two])[long]]])
 

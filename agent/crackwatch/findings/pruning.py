@@ -9,7 +9,7 @@ from crackwatch.arrays import Array, Points
 
 _LOCAL_PX, _STRETCH_PX, _RULED_OVER_PX = 9, 61, 181
 _RULED_PX, _CROOKED_PX = 0.7, 2.5  # a line's scatter about a straight one
-_RULED_DOUBT, _COARSE_TRUST = 1.6, 0.6  # in log-odds
+_RULED_DOUBT = 1.6  # in log-odds
 _LONGEST_FAINT_PX = 240
 
 
@@ -32,15 +32,11 @@ def _scatter_px(line: Points) -> Array:
     return np.pad(np.sqrt(np.maximum(variance, 0)), (count // 2, (count - 1) // 2), "edge")
 
 
-def sure_points(line: Points, probability: Array, coarse: Array, threshold: float) -> Array:
-    """Formwork lines and joints are dead straight, so such a stretch must be surer. So must one that fades afar.
-
-    `line` has a point for each pixel. `coarse` is the probability in a picture a quarter of the size.
-    """
+def sure_points(line: Points, probability: Array, threshold: float) -> Array:
+    """Formwork lines and joints are dead straight, so such a stretch must be surer. `line` has a point a pixel."""
     ruled = np.interp(_scatter_px(line.astype(float)), (_RULED_PX, _CROOKED_PX), (1, 0))
     ruled *= min(len(line) / _RULED_OVER_PX, 1)  # a short piece of any crack is straight
     evidence = _log_odds(_running_mean(probability, _STRETCH_PX)) - _RULED_DOUBT * ruled
-    evidence += _COARSE_TRUST * _running_mean(coarse, _STRETCH_PX)
     locally = _running_mean(probability, _LOCAL_PX) > threshold
     # The long mean sags towards a faint stretch, where the short one must decide.
     return np.asarray(locally & scipy.ndimage.maximum_filter1d(evidence > _log_odds(threshold), _STRETCH_PX // 2))

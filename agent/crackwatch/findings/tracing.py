@@ -28,6 +28,7 @@ SAMPLE = np.dtype(
 _LEAST_PIECE_PX = 12
 _LEAST_BRANCH_PX = 14
 _PINHOLE_PX = 150
+_COARSE_TRUST = 0.6
 _FAINT_SHARE = 0.45  # of the threshold
 
 
@@ -81,12 +82,17 @@ def _is_spur(line: Points, radius_px: float) -> bool:
     return path_length(line) < _LEAST_BRANCH_PX + 2 * radius_px
 
 
-def _judged_paths(pixels: Array, radii: Array, inspection: Inspection, threshold: float) -> Iterator[Array]:
-    fine, coarse = inspection.probability[pixels[:, 1], pixels[:, 0]] / 255, inspection.coarse_at(pixels)
-    for trunk, *branches in trees(pixels, _neighbouring(pixels, inspection.probability.shape[1])):
+def _at_both_sizes(inspection: Inspection, pixels: Array) -> Array:
+    """On rough concrete a crack is plainer from afar, so a sure coarse look takes away part of the doubt."""
+    doubt = 1 - inspection.probability[pixels[:, 1], pixels[:, 0]] / 255
+    return np.asarray(1 - doubt * (1 - _COARSE_TRUST * inspection.coarse_at(pixels) ** 4))
+
+
+def _judged_paths(pixels: Array, radii: Array, probability: Array, width: int, threshold: float) -> Iterator[Array]:
+    for trunk, *branches in trees(pixels, _neighbouring(pixels, width)):
         paths = [trunk, *(path for path in branches if not _is_spur(pixels[path], radii[path[0]]))]
-        if fine[np.concatenate(paths)].max() > threshold:
-            sure = [sure_points(pixels[path], fine[path], coarse[path], threshold) for path in paths]
+        if probability[np.concatenate(paths)].max() > threshold:
+            sure = [sure_points(pixels[path], probability[path], threshold) for path in paths]
             yield from (path for path in kept_runs(paths, sure) if len(path) > _LEAST_PIECE_PX / 2)
 
 
@@ -94,7 +100,8 @@ def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
     """SAMPLE records about STEP_PX apart, path after path. A crack is followed on where it grows faint."""
     pixels, radii = _skeleton(crack_mask(inspection.probability, _FAINT_SHARE * threshold))
     traced = [np.empty(0, SAMPLE)]
-    for path in _judged_paths(pixels, radii, inspection, threshold):
+    probability = _at_both_sizes(inspection, pixels)
+    for path in _judged_paths(pixels, radii, probability, inspection.probability.shape[1], threshold):
         line = pixels[path].astype(float)
         # Pixel steps would add a twelfth to the length, and the bumps on a wide mask more.
         smooth = scipy.ndimage.gaussian_filter1d(
@@ -105,7 +112,7 @@ def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
         nearest = path[np.linspace(0, len(path) - 1, len(points)).round().astype(int)]
         samples = np.zeros(len(points), SAMPLE)
         samples["xy"], samples["path"], samples["radius"] = points, len(traced), radii[nearest]
-        samples["probability"] = inspection.probability[pixels[nearest, 1], pixels[nearest, 0]] / 255
+        samples["probability"] = probability[nearest]
         estimates, samples["width_error"] = widths_along(grey, points, samples["radius"])
         samples["width"], samples["resolved"] = stated(estimates, samples["width_error"])
         traced.append(samples)

@@ -110,7 +110,7 @@ def _read(profiles: Array, offsets: Array, spread_px: float) -> tuple[Array, Arr
     summed_px = step * (darkening * _around_middle(share > 0.1)).sum(axis=1)
     resolved = np.clip((looks_px / spread_px - 1.15) / 0.65, 0, 1) * np.interp(peak, _PALEST, (0, 1))
     floor = (darkening * (share > 0.9)).sum(axis=1) / np.maximum((share > 0.9).sum(axis=1), 1)
-    floor = (floor + peak) / 2  # the mean is too pale under blur, and the peak too dark under noise
+    floor = (floor + 2 * peak) / 3  # the mean is too pale under blur, and the peak too dark under noise
     depth = np.maximum(floor, resolved * floor + (1 - resolved) * _USUAL_DEPTH)
     widths = np.maximum(summed_px / depth - _GRAIN_PX * np.interp(summed_px, _HAIRLINE_PX, (1, 0)), 0.1)
     unsure = _UNRESOLVED_ERROR + _BLURRED_ERROR * (spread_px > _SPREADS_PX[1])

@@ -142,7 +142,8 @@ class Inspector:
         wide = _dark_bands(small, found, side)
         if again and wide.max() > 255 * _WIDER_HINT:
             wider = _enlarged(self._coarse_look(small, wanted, again=False)[0], found)
-            wide = _dark_bands(small, cv2.max(found, wider * (wide > 255 * _FAINT)), side)
+            near = cv2.dilate(wide, np.ones((2 * side + 1,) * 2, np.uint8)) > 255 * _FAINT
+            wide = _dark_bands(small, cv2.max(found, wider * near), side)
         return found, wide
 
     def _with_wide_cracks(self, probability: Grey, wide: Grey) -> Grey:
