@@ -18,7 +18,7 @@ _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
 _ROUND_KNOWN_CELLS = 4
 _SPECK_CELLS = 3
 COARSE = 4
-_DARK_BAND, _ROUND_BAND_PX = 0.85, 81  # its brightness against that of a square of the small copy
+_DARK_BAND, _ROUND_BAND_PX = 0.8, 81  # its brightness against that of a square of the small copy
 _WIDER_HINT, _FAINT = 0.4, 0.04  # a band this likely gets a still coarser look, which counts where it is not ruled out
 _COARSE_HINT = 0.6  # the probability from which the coarse look sends the segmenter to a place
 
@@ -73,10 +73,10 @@ def _enlarged(coarse: Grey, like: Grey) -> Grey:
 def _dark_bands(image: Image, probability: Grey, side: int) -> Grey:
     """What is at least so wide, and dark. Round a hairline that it barely sees, the segmenter gives a wide haze."""
     grey, disc = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
-    dark = cv2.blur(grey, (side, side)) < _DARK_BAND * cv2.blur(grey, (_ROUND_BAND_PX, _ROUND_BAND_PX))
+    dark = cv2.medianBlur(grey, 3) < _DARK_BAND * cv2.blur(grey, (_ROUND_BAND_PX, _ROUND_BAND_PX))
     dark = np.pad(dark, [(0, more) for more in np.subtract(probability.shape, dark.shape)])
-    near_dark = cv2.dilate(dark.view(np.uint8), disc, iterations=2)
-    return cv2.morphologyEx(probability * near_dark, cv2.MORPH_OPEN, disc)
+    band = cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))  # over debris in it
+    return cv2.morphologyEx(probability * band, cv2.MORPH_OPEN, disc)
 
 
 class Inspector:
