@@ -36,7 +36,7 @@ _SIDESTEP_PX = 18
 _LEAST_COSINE = 0.6
 _END_SAMPLES, _BEYOND_PX = 10, 24
 LONGEST_GAP, _GAP_SHARE = 3, 0.3  # times the usual limit; of the shorter piece
-_WANDER = 0.3  # sideways, as a share of a gap between long pieces
+_WANDER = 0.15  # sideways, as a share of a gap between long pieces
 _FRAGMENT_PX = 30
 
 
