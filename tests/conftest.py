@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support import Film, Mosquitto, film
+from threadpoolctl import threadpool_limits
 
 import crackwatch
 from crackwatch.link.embedded_broker import embedded_broker
@@ -12,6 +13,7 @@ from crackwatch.simulate.flight import Camera, flight_over
 from crackwatch.simulate.wall import generate_wall
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run side by side
+threadpool_limits(1, "blas")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

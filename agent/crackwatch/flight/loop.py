@@ -11,6 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from threadpoolctl import threadpool_limits
+
 from crackwatch.capture.frame import Source
 from crackwatch.capture.lens import Lens
 from crackwatch.capture.sources import open_sources
@@ -66,7 +68,8 @@ def run(
     own = {folder.resolve(), folder.resolve() / "keyframes"}
     if any(each.stills for each in sources) and own & {Path(text).resolve() for text in texts}:
         raise CrackwatchError(f"{folder} holds the photos themselves; choose another --out")
-    with ExitStack() as stack:
+    # On busy cores, BLAS threads wait for each other and make the many small matrices fifty times slower.
+    with threadpool_limits(1, "blas"), ExitStack() as stack:
         flight = _Flight(stack, sources, folder, settings, stop)
         for each in sources:
             if each is sources[0] or not stop.is_set():
