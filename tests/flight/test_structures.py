@@ -57,7 +57,7 @@ def test_one_and_a_quarter_turns_round_a_square_pier_close_the_loop(pier):
     assert [len(segment["neighbours"]) for segment in survey["segments"]] == [2] * 4
     assert_replay_gives(events(out, "cracks"), survey)
     assert not events(out, "summary")[-1]["may_count_twice"]
-    assert {alert["kind"] for alert in events(out, "alerts")} == {"crack"}
+    assert {alert["kind"] for alert in events(out, "alerts")} == {"crack", "not_inspected"}  # each swing is blurred
 
 
 @pytest.mark.lengthy

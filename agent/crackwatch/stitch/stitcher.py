@@ -68,6 +68,8 @@ class Stitcher:
         """In the dark the camera is taken to keep its pace for a while, so that what it passed becomes a gap."""
         members, keyframe = self._map.members(older.face.id), new.patch.keyframe
         lit = [patch.keyframe.frame for patch in members if patch.keyframe.condition != "dark"]
+        if keyframe.photo or keyframe.source != older.keyframe.source:  # nothing says where the camera went
+            return False
         if any(each.matches for each in followed.values()) or not lit or keyframe.frame - lit[-1] > _BLIND_FRAMES:
             return False
         last, motion = reckoned(members, keyframe) or (older, np.eye(3))
