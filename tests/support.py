@@ -55,8 +55,8 @@ def crack(start, heading_deg, length, width=3.0, seed=0):
     return TrueCrack(path, width)
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
+def known_fault(reason, when=True):
+    return pytest.mark.xfail(when, reason=reason, strict=True, raises=AssertionError)
 
 
 def read_survey(folder):
