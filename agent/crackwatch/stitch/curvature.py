@@ -16,7 +16,7 @@ _MEMORY, _LEAST_TRAVEL = 0.1, 0.02  # shares of the frame's width
 _LEAST_COLUMNS = 5
 _CENTRAL = 0.2  # of the width, to each side
 _ROUND_FROM, _FLAT_BELOW = 0.16, 0.10  # how much slower the frame's edge would be than the fastest column
-_OWN_LAG = 0.6  # of that, what neither lens nor turning explains
+_OWN_LAG = 0.4  # of that, what neither lens nor turning explains
 _LAG_IN_STRIP = 0.07
 _MISFIT = 0.12  # of the range of speeds; an edge before a distant background is a step, not a curve
 
