@@ -18,7 +18,11 @@ FORMAT = 1
 SHIPPED = Path(__file__).with_name("checkpoints")
 
 
-def build(name: str, class_count: int = 1) -> Network:
+def build(name: str, class_count: int = 1, *, pretrained: bool = False) -> Network:
+    if name == "area-net":
+        from crackwatch_export.networks.area_net import AreaNet
+
+        return AreaNet(class_count, pretrained=pretrained)
     if name in DETECTORS:
         from crackwatch_export.networks.yolo import Yolo
 
@@ -41,14 +45,14 @@ class Checkpoint:
         cls, name: str, path: Path, classes: Sequence[str] = ("crack",), start_from: Path | None = None
     ) -> "Checkpoint":
         """The checkpoint at `path`; or else a new one, with each weight of `start_from` that fits."""
-        classes = list(classes) if name in DETECTORS else ["crack"]
+        classes = list(classes) if name in {*DETECTORS, "area-net"} else ["crack"]
         if path.exists():
             if ((state := cls.load(path)).name, list(state.classes)) != (name, classes):
                 raise CrackwatchError(
                     f"{path} holds {state.name} for {', '.join(state.classes)}, not {name} for {', '.join(classes)}"
                 )
             return state
-        network = build(name, len(classes))
+        network = build(name, len(classes), pretrained=not start_from)
         if start_from:
             if (source := cls.load(start_from)).name != name:
                 raise CrackwatchError(f"{start_from} holds {source.name}, not {name}")
@@ -56,8 +60,9 @@ class Checkpoint:
             for key, value in source.network.state_dict().items():
                 if value.shape == weights[key].shape:
                     weights[key].copy_(value)
-                elif value.shape[1:] == weights[key].shape[1:]:  # the class scores, of which the crack's is first
-                    weights[key][0] = value[0]
+                elif value.shape[1:] == weights[key].shape[1:]:  # a row for each class
+                    for kind in set(classes) & set(source.classes):
+                        weights[key][classes.index(kind)] = value[source.classes.index(kind)]
         return cls(name, network, classes=classes)
 
     @classmethod

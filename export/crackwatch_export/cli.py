@@ -46,7 +46,7 @@ def _train(arguments: Namespace) -> None:
 
     from crackwatch_export import plans
     from crackwatch_export.checkpoint import Checkpoint
-    from crackwatch_export.data import samples
+    from crackwatch_export.data import area_samples, samples
     from crackwatch_export.training import Budget, train
 
     torch.manual_seed(arguments.seed)
@@ -56,10 +56,15 @@ def _train(arguments: Namespace) -> None:
     if unknown := set(arguments.classes or ()) - set(classes):
         raise CrackwatchError(f"the data has no class {unknown.pop()}; it has {', '.join(classes)}")
     classes = [name for name in classes if name in {"crack", *(arguments.classes or classes)}]
+    if arguments.network == "area-net":
+        classes = plans.area_classes(classes)
     state = Checkpoint.begin(arguments.network, arguments.checkpoint, classes, arguments.start_from)
     budget = Budget(arguments.steps and math.ceil(arguments.steps), arguments.minutes, arguments.cool_down)
     if arguments.paper:
         plans.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
+    elif state.name == "area-net":
+        areas = area_samples.project_sources(arguments.data[0]) if project_data else area_samples.own_sources(photos, classes)
+        train(state, plans.area_plan(state.network, areas, arguments.seed + state.step), budget, arguments.checkpoint)
     elif budget.left(state) > 0:
         teacher = arguments.teacher and plans.labeller_from(arguments.teacher)
         sources = (
@@ -128,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     train = commands.add_parser("train", help="train a network, or go on from its checkpoint")
     train.add_argument(
         "network",
-        help=f"wide-cracknet, {', '.join(PATCH_SIZES)}, or yolo11 with a size (n, s, m, l, x) "
+        help=f"wide-cracknet, area-net, {', '.join(PATCH_SIZES)}, or yolo11 with a size (n, s, m, l, x) "
         f"and perhaps one of {' '.join(ATTENTION)}",
     )
     train.add_argument("--data", nargs="+", type=Path, required=True, metavar="SET", help=_SETS_HELP)

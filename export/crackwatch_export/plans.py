@@ -10,7 +10,7 @@ import torch
 from crackwatch.arrays import Grey, Image
 from crackwatch.errors import CrackwatchError
 from crackwatch_export.checkpoint import Checkpoint
-from crackwatch_export.data import samples
+from crackwatch_export.data import area_samples, samples
 from crackwatch_export.data.formats import Colour, read_labels
 from crackwatch_export.data.labels import Labels, is_crack
 from crackwatch_export.data.patches import PatchMaker
@@ -64,6 +64,16 @@ def dense_plan(network: Network, sources: list[samples.Source], seed: int, pace:
         return sample
 
     return Plan(usable_sample, network.loss, network.batch_size, network.learning_rate * pace)
+
+
+def area_plan(network: Network, sources: area_samples.AreaSources, seed: int, pace: float = 1.0) -> Plan:
+    maker = area_samples.AreaSampleMaker(sources, seed, network.sample_px)
+    return Plan(maker.sample, network.loss, network.batch_size, network.learning_rate * pace)
+
+
+def area_classes(names: Sequence[str]) -> list[str]:
+    """The shipped ones first, so that they are never forgotten."""
+    return list(dict.fromkeys([*area_samples.CLASSES, *(name for name in names if not is_crack(name))]))
 
 
 def follow_paper(

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,10 +45,10 @@ class Plan:
 
 def _optimiser(state: Checkpoint, plan: Plan) -> torch.optim.Optimizer:
     parameters = list(state.network.parameters())
-    groups = [
-        {"params": [value for value in parameters if value.ndim > 1], "weight_decay": 0.03},
-        {"params": [value for value in parameters if value.ndim <= 1], "weight_decay": 0.0},
-    ]
+    alike = defaultdict(list)
+    for name, value in state.network.named_parameters():
+        alike[state.network.pace_of(name), 0.03 * (value.ndim > 1)].append(value)
+    groups = [{"params": own, "pace": pace, "weight_decay": decay} for (pace, decay), own in sorted(alike.items())[::-1]]
     optimiser = (
         torch.optim.SGD(parameters, momentum=0.9)
         if plan.sgd
@@ -70,7 +71,7 @@ def train(state: Checkpoint, plan: Plan, budget: Budget, out: Path) -> None:
     while (left := budget.left(state)) > 0:
         factor = min((state.step - first_step + 1) / _WARM_UP_STEPS, 1.0, left / max(budget.cool_down, 1e-9))
         for group in optimiser.param_groups:
-            group["lr"] = plan.learning_rate * factor
+            group["lr"] = plan.learning_rate * factor * group.get("pace", 1)
         with torch.autocast(device, torch.bfloat16, enabled=half):
             loss, hardness = plan.loss(pool.batch(plan.batch_size))
         optimiser.zero_grad()

@@ -17,7 +17,7 @@ from crackwatch_export.data.labels import Labels
 TILE_PX = 128
 MAX_CLASSES = 16
 _DECK_RIM_PX = 20
-_MDMCS_COLOURS: dict[Colour, str] = {
+MDMCS_COLOURS: dict[Colour, str] = {
     (255, 0, 0): "crack",
     (0, 255, 0): "rebar",
     (0, 255, 255): "corrosion",
@@ -110,7 +110,7 @@ def decks(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
 
 
 def damaged_concrete(root: Path) -> Iterator[LabelledPhoto]:
-    for labels in read_labels(root / "mdmcs", _MDMCS_COLOURS):
+    for labels in read_labels(root / "mdmcs", MDMCS_COLOURS):
         yield tightened(labels.image, labels.crack(), background_trust=200)
 
 

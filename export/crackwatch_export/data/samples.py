@@ -58,7 +58,7 @@ class SampleMaker:
 
     def __init__(self, sources: list[Source], seed: int) -> None:
         self._rng, self._sources = np.random.default_rng(seed), sources
-        self._grain: Array = self._rng.standard_normal((1024, 1024, 1), dtype=np.float32).repeat(3, axis=2)
+        self._camera = Camera(self._rng)
 
     def sample(self, size: int) -> LabelledPhoto:
         rng = self._rng
@@ -80,7 +80,7 @@ class SampleMaker:
             else:
                 added = drawn_cracks.transplanted(rng, image, self._crop(self._sources[0], size))
             crack[added] = trust[added] = 255
-        return LabelledPhoto(self._photograph(image), crack, trust, crop.regions)
+        return LabelledPhoto(self._camera.photograph(image), crack, trust, crop.regions)
 
     def _crop(self, source: Source, size: int) -> LabelledPhoto:
         rng = self._rng
@@ -115,8 +115,15 @@ class SampleMaker:
         )
         return LabelledPhoto(image, cracked.astype(np.uint8) * 255, trust, regions)
 
-    def _photograph(self, image: Array) -> Image:
-        """Lighting, focus, shake, sensor noise and compression."""
+
+class Camera:
+    """Lighting, focus, shake, sensor noise and compression."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._grain: Array = rng.standard_normal((1024, 1024, 1), dtype=np.float32).repeat(3, axis=2)
+
+    def photograph(self, image: Array) -> Image:
         rng, size = self._rng, len(image)
         if rng.random() < 0.3:
             shade(image, smooth_field(rng, (size, size), 150, 150) * rng.uniform(0, 0.15))

@@ -27,6 +27,10 @@ class Network(nn.Module, ABC):
     def loss(self, batch: Sequence[LabelledPhoto]) -> tuple[Tensor, Tensor]:
         """The batch's loss, and how hard each sample was."""
 
+    def pace_of(self, parameter: str) -> float:
+        """The share of the learning rate at which it learns."""
+        return 1
+
     def accepts(self, sample: LabelledPhoto) -> bool:
         return True
 

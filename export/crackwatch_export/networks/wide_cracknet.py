@@ -12,7 +12,7 @@ from crackwatch_export.networks.front import FoldedContrast
 _CHANNELS = (16, 32, 48, 64, 96)  # at 1/2 to 1/32 of the picture's size
 
 
-def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+def convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
         nn.BatchNorm2d(outputs),
@@ -23,7 +23,7 @@ def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Seq
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.body = _conv(channels, channels)
+        self.body = convolution(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
         return features.add(self.body(features))
@@ -37,13 +37,13 @@ class WideCrackNet(Segmenter):
         super().__init__()
         self.front = FoldedContrast()
         steps = list(pairwise(_CHANNELS))
-        self.stem = _conv(FoldedContrast.channels, _CHANNELS[0])
+        self.stem = convolution(FoldedContrast.channels, _CHANNELS[0])
         self.down = nn.ModuleList(
-            nn.Sequential(_conv(fine, coarse, 2), *(_Residual(coarse) for _ in range(depth)))
+            nn.Sequential(convolution(fine, coarse, 2), *(_Residual(coarse) for _ in range(depth)))
             for (fine, coarse), depth in zip(steps, (1, 2, 2, 1), strict=True)
         )
-        self.narrow = nn.ModuleList(_conv(coarse, fine, kernel=1) for fine, coarse in reversed(steps))
-        self.up = nn.ModuleList(_conv(fine, fine) for fine, _ in reversed(steps))
+        self.narrow = nn.ModuleList(convolution(coarse, fine, kernel=1) for fine, coarse in reversed(steps))
+        self.up = nn.ModuleList(convolution(fine, fine) for fine, _ in reversed(steps))
         self.head = nn.Conv2d(_CHANNELS[0], 4, 3, padding=1)
         nn.init.constant_(self.head.get_parameter("bias"), -4)
 
