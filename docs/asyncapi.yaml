@@ -155,6 +155,24 @@ components:
         survey: {maxLength: 200, title: Survey, type: string}
         seq: {description: '1, 2, 3, ... for each topic of a survey, with no gaps', exclusiveMaximum: 2147483648, minimum: 1,
           title: Seq, type: integer}
+        bridge:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Bridge
+        element:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Element
+        face:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Face
         kind: {title: Kind, type: string}
         text: {title: Text, type: string}
         crack_id:
@@ -194,7 +212,7 @@ components:
           - {type: 'null'}
           default: null
           title: Position S
-      required: [format, time, survey, seq, kind, text, crack_id, rule, segment, box, position_s]
+      required: [format, time, survey, seq, bridge, element, face, kind, text, crack_id, rule, segment, box, position_s]
       title: AlertEvent
       type: object
     Command:
@@ -217,7 +235,17 @@ components:
           - {maxLength: 200, type: string}
           - {type: 'null'}
           default: null
+          description: By default it stays; empty text clears it
           title: Face
+        id:
+          anyOf:
+          - {maxLength: 200, type: string}
+          - {type: 'null'}
+          default: null
+          description: Under which `health` answers it
+          title: Id
+        valid_s: {default: 10, description: How late it may still be obeyed, exclusiveMinimum: 0, maximum: 10, title: Valid
+            S, type: number}
       required: [time, command]
       title: Command
       type: object
@@ -356,10 +384,29 @@ components:
         survey: {maxLength: 200, title: Survey, type: string}
         seq: {description: '1, 2, 3, ... for each topic of a survey, with no gaps', exclusiveMaximum: 2147483648, minimum: 1,
           title: Seq, type: integer}
+        bridge:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Bridge
+        element:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Element
+        face:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Face
         event:
           enum: [new, updated, merged, retracted]
           title: Event
           type: string
+        reduced: {default: false, description: Its lines were too many to send; the survey has them all, title: Reduced, type: boolean}
         merged_ids:
           description: The ids that end with this event
           items: {type: integer}
@@ -397,7 +444,7 @@ components:
           description: The pose of the finding's keyframe when its place was worked out
           title: Surface From Keyframe
         crack: {$ref: '#/components/schemas/Crack'}
-      required: [format, time, survey, seq, event, merged_ids, surface_from_keyframe, crack]
+      required: [format, time, survey, seq, bridge, element, face, event, reduced, merged_ids, surface_from_keyframe, crack]
       title: CrackEvent
       type: object
     Defect:
@@ -428,10 +475,29 @@ components:
         survey: {maxLength: 200, title: Survey, type: string}
         seq: {description: '1, 2, 3, ... for each topic of a survey, with no gaps', exclusiveMaximum: 2147483648, minimum: 1,
           title: Seq, type: integer}
+        bridge:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Bridge
+        element:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Element
+        face:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Face
         event:
           enum: [new, updated, merged, retracted]
           title: Event
           type: string
+        reduced: {default: false, description: Its lines were too many to send; the survey has them all, title: Reduced, type: boolean}
         merged_ids:
           description: The ids that end with this event
           items: {type: integer}
@@ -469,7 +535,7 @@ components:
           description: The pose of the finding's keyframe when its place was worked out
           title: Surface From Keyframe
         defect: {$ref: '#/components/schemas/Defect'}
-      required: [format, time, survey, seq, event, merged_ids, surface_from_keyframe, defect]
+      required: [format, time, survey, seq, bridge, element, face, event, reduced, merged_ids, surface_from_keyframe, defect]
       title: DefectEvent
       type: object
     Health:
@@ -495,7 +561,23 @@ components:
         outbox: {description: Events that the broker has not acknowledged, exclusiveMaximum: 2147483648, minimum: 0, title: Outbox,
           type: integer}
         commands: {description: Whether the device accepts commands, title: Commands, type: boolean}
-      required: [format, time, fps, frames, dropped_frames, latency_s, backend, disk_free_mb, temperature_c, outbox, commands]
+        answers:
+          anyOf:
+          - additionalProperties: {type: string}
+            type: object
+          - {type: 'null'}
+          default: null
+          description: 'For the id of each recent command: `obeyed`, or why it was not'
+          title: Answers
+        instance:
+          anyOf:
+          - {maxLength: 200, type: string}
+          - {type: 'null'}
+          default: null
+          description: Differs between two agents that share a device name
+          title: Instance
+      required: [format, time, fps, frames, dropped_frames, latency_s, backend, disk_free_mb, temperature_c, outbox, commands,
+        answers, instance]
       title: Health
       type: object
     MapUpdate:
@@ -586,6 +668,12 @@ components:
           - {type: string}
           - {type: 'null'}
           title: Element
+        face:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Face
         size:
           maxItems: 2
           minItems: 2
@@ -629,7 +717,7 @@ components:
           default: null
           description: The parts of the frame to draw; null if that is all of it, on `segment`
           title: Patches
-      required: [id, segment, element, size, surface_from_frame, patches]
+      required: [id, segment, element, face, size, surface_from_frame, patches]
       title: Placement
       type: object
     Position:
@@ -690,7 +778,13 @@ components:
           - {type: 'null'}
           default: null
           title: Element
-      required: [format, time, state, survey, element]
+        face:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Face
+      required: [format, time, state, survey, element, face]
       title: Status
       type: object
     Summary:

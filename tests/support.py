@@ -153,10 +153,10 @@ class Mosquitto:
         self.program, self.folder, self.port, self.process = program, folder, free_port(), None
         self.url = f"mqtt://127.0.0.1:{self.port}"
 
-    def start(self, settings="allow_anonymous true"):
+    def start(self, settings="allow_anonymous true", user="root"):
         config = self.folder / "mosquitto.conf"
         # As root it would otherwise change to a user who cannot read the test's files.
-        config.write_text(f"user root\nlistener {self.port} 127.0.0.1\n{settings}\n")
+        config.write_text(f"user {user}\nlistener {self.port} 127.0.0.1\n{settings}\n")
         self.process = subprocess.Popen([self.program, "-c", config], stderr=subprocess.DEVNULL)
         eventually(lambda: listening(self.port), 10)
         return self
@@ -233,6 +233,7 @@ class Relay:
 
     def __init__(self, port, bytes_s=None):
         self.target, self.bytes_s, self.silent, self.sockets = port, bytes_s, False, []
+        self.carried = bytearray()
         self.server = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self.server.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -251,11 +252,16 @@ class Relay:
             while data := source.recv(500):
                 time.sleep(len(data) / self.bytes_s if self.bytes_s else 0)
                 if not (broken := broken or self.silent):
+                    self.carried += data
                     sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
+            if not broken:
+                sink.shutdown(socket.SHUT_RDWR)
 
-    def close(self):
-        for each in [self.server, *self.sockets]:
+    def cut(self, sockets=None):
+        for each in list(self.sockets if sockets is None else sockets):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
+
+    def close(self):
+        self.cut([self.server, *self.sockets])

@@ -1,6 +1,7 @@
 """Stands in for TensorRT and pycuda. It runs plans on ONNX Runtime, and keeps their rules on contexts and streams."""
 
 import enum
+import json
 import sys
 from types import SimpleNamespace
 
@@ -124,10 +125,14 @@ class Double:
         tensors = {each.name: each for each in (*session.get_inputs(), *session.get_outputs())}
         first, addresses, shape = session.get_inputs()[0], {}, []
 
+        metadata = session.get_modelmeta().custom_metadata_map
+        side_px = json.loads(metadata["imgsz"])[0] if metadata["task"] == "areas" else TILE_PX
+
         def set_shape(_name, new):
+            assert not self.queued, "the context is still at work"
             shape[:] = new
             return new[0] <= plan[1] and list(new[1:]) == [
-                TILE_PX if isinstance(side, str) else side for side in first.shape[1:]
+                side_px if isinstance(side, str) else side for side in first.shape[1:]
             ]
 
         def view(name, dtype):
@@ -135,17 +140,19 @@ class Double:
 
         def execute():
             dtype = np.uint8 if first.type == "tensor(uint8)" else np.float32
-            (output,) = session.run(None, {first.name: view(first.name, dtype)[: np.prod(shape)].reshape(shape)})
-            view(list(tensors)[1], np.float32)[: output.size] = self.spoil(plan[0], output).ravel()
+            outputs = session.run(None, {first.name: view(first.name, dtype)[: np.prod(shape)].reshape(shape)})
+            for name, output in zip(list(tensors)[1:], outputs, strict=True):
+                with np.errstate(invalid="ignore"):
+                    view(name, output.dtype)[: output.size] = self.spoil(plan[0], output).ravel()
 
-        def output_shape():
+        def output_shape(name):
             dtype = np.uint8 if first.type == "tensor(uint8)" else np.float32
-            return [shape[0], *session.run(None, {first.name: np.zeros([1, *shape[1:]], dtype)})[0].shape[1:]]
+            return [shape[0], *session.run([name], {first.name: np.zeros([1, *shape[1:]], dtype)})[0].shape[1:]]
 
         context = self._recorded(
             "IExecutionContext",
             set_input_shape=set_shape,
-            get_tensor_shape=lambda name: shape if name == first.name else output_shape(),
+            get_tensor_shape=lambda name: shape if name == first.name else output_shape(name),
             set_tensor_address=addresses.__setitem__,
             execute_async_v3=lambda _stream: self._queue(execute),
         )
@@ -168,17 +175,19 @@ class Double:
         def move(by):
             self.depth += by
 
-        def allocate(size):
-            assert self.depth, "no CUDA context is current"
-            self.memory[address := len(self.memory) + 1] = np.zeros(size, np.uint8)
-            return address
+        class Allocation(bytearray):
+            def get_device_pointer(self):
+                return id(self)
+
+        def allocate(shape, dtype, mem_flags):
+            assert self.depth and mem_flags == "mapped", "no CUDA context is current, or the GPU cannot reach it"
+            allocation = Allocation(int(np.prod(shape)) * np.dtype(dtype).itemsize)
+            self.memory[id(allocation)] = np.frombuffer(allocation, np.uint8)
+            return np.ndarray(shape, dtype, allocation)
 
         def synchronize():
             while self.queued:
                 self.queued.pop(0)()
-
-        def raw(array):
-            return array.reshape(-1).view(np.uint8)
 
         context = SimpleNamespace(push=lambda: move(1))
         device = SimpleNamespace(
@@ -190,14 +199,8 @@ class Double:
             Device=lambda _: device,
             Context=SimpleNamespace(pop=lambda: move(-1)),
             Stream=lambda: SimpleNamespace(handle=1, synchronize=synchronize),
-            pagelocked_empty=np.empty,
-            mem_alloc=allocate,
-            memcpy_htod_async=lambda to, array, _: self._queue(
-                lambda: np.copyto(self.memory[to][: array.nbytes], raw(array))
-            ),
-            memcpy_dtoh_async=lambda array, at, _: self._queue(
-                lambda: np.copyto(raw(array), self.memory[at][: array.nbytes])
-            ),
+            pagelocked_empty=allocate,
+            host_alloc_flags=SimpleNamespace(DEVICEMAP="mapped"),
         )
 
     def install(self, monkeypatch, cache):

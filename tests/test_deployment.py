@@ -1,7 +1,11 @@
+import os
+import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
-from support import ROOT, command
+from support import ROOT, command, inbox
 
 from crackwatch import load_settings
 from crackwatch.capture.sources import open_sources
@@ -41,7 +45,18 @@ def test_the_doctor_passes_a_sound_setup_and_plans_the_flight(flight, mosquitto,
         0.4,
     )
     verdicts = {line.split()[1]: line.split()[0] for line in result.stdout.splitlines()}
-    assert list(verdicts) == ["camera", "scale", "engines", "speed", "broker", "disk", "clock", "temperature", "plan"]
+    assert list(verdicts) == [
+        "camera",
+        "scale",
+        "autopilot",
+        "engines",
+        "speed",
+        "broker",
+        "disk",
+        "clock",
+        "temperature",
+        "plan",
+    ]
     assert [verdicts[name] for name in ("camera", "scale", "engines", "broker", "plan")] == ["ok"] * 5
     assert "960×540 at 30 frames/s" in result.stdout and "stand-off at most 0.40 m" in result.stdout
 
@@ -51,3 +66,18 @@ def test_the_doctor_names_each_failure_and_what_to_do(mosquitto, tmp_path):
     result = command("doctor", "/dev/video97", "--config", config, "--mqtt", mosquitto.url, "--crack-mm", 0.3)
     assert result.returncode == 1 and "not ready to fly: camera, scale, engines, broker, disk" in result.stderr
     assert "Check its cable" in result.stdout and "Give --focal-px" in result.stdout
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the recipe is run with sudo")
+def test_the_brokers_own_user_can_read_the_passwords_that_the_recipe_makes(mosquitto, need):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        deployed = (ROOT / "deploy/jetson/mosquitto.conf").read_text().replace("/etc/mosquitto", folder)
+        Path(folder, "crackwatch.acl").write_text((ROOT / "deploy/jetson/mosquitto.acl").read_text())
+        for step in re.findall(r"^# +sudo (.*)", deployed, re.MULTILINE):
+            program, *words = step.split()
+            words = ["-b", *words, "secret"] if program == "mosquitto_passwd" else words
+            subprocess.run([need(program), *words], check=True, umask=0o077)  # as newer releases make the file
+        mosquitto.start(deployed.replace("\nlistener 1883", ""), user="mosquitto")
+        with inbox(mosquitto.url.replace("//", "//station:secret@")) as heard:
+            assert heard.client.is_connected()

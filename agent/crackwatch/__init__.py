@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from crackwatch.errors import CrackwatchError
     from crackwatch.findings.finder import CrackFinder
     from crackwatch.findings.width import measure_width
+    from crackwatch.flight.finishing import finish
     from crackwatch.flight.loop import run
     from crackwatch.flight.single_photos import segment
     from crackwatch.ground.compare.changes import compare
@@ -21,6 +22,7 @@ __all__ = [
     "CrackwatchError",
     "Settings",
     "compare",
+    "finish",
     "load_settings",
     "measure_width",
     "run",
@@ -37,6 +39,7 @@ _MODULES = {
     "write_report": "ground.report.deliverables",
     "load_settings": "config",
     "measure_width": "findings.width",
+    "finish": "flight.finishing",
     "run": "flight.loop",
     "segment": "flight.single_photos",
 }

@@ -44,6 +44,8 @@ class CameraSettings(_Section):
     size: Annotated[str, Field(pattern=r"^\d+x\d+$")] | None = None
     format: str | None = None
     roll_deg: Annotated[float, Field(ge=-180, le=180)] | None = None
+    delay_s: Annotated[float, Field(ge=0, le=5)] = 0.1
+    rangefinder_on_gimbal: bool = False
 
 
 class LinkSettings(_Section):
@@ -51,10 +53,18 @@ class LinkSettings(_Section):
     username: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
+    fingerprint: str | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
     picture_kbit_s: Annotated[float, Field(ge=0)] = 1000
     commands: bool = False
+
+    @field_validator("fingerprint")
+    @classmethod
+    def _sha256(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r"[0-9a-f]{64}", text := re.sub(r"[:\s]", "", text).lower()):
+            raise ValueError("expected the 64 hexadecimal digits of a SHA-256 fingerprint")
+        return text
 
 
 class CrackSettings(_Section):

@@ -33,8 +33,35 @@ service() { if [ -d /run/systemd/system ]; then systemctl "$@"; fi; }
 
 system_packages() {
   local wanted=(python3-venv gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad)
-  [ "$extras" = mavlink ] || wanted+=(python3-dev g++ python3-libnvinfer)
+  [ ! -e /etc/nv_tegra_release ] || wanted+=(nvidia-l4t-gstreamer nvidia-opencv)
+  [ "$extras" = mavlink ] || wanted+=(python3-dev g++ python3-libnvinfer nvidia-cuda-dev)
   echo "${wanted[@]}"
+}
+
+# Ubuntu 22.04's pip lets the system's old `packaging` hide the one that a build needs.
+newer_pip() { "$1/bin/python" -m pip install --quiet 'pip>=24'; }
+
+check_system() {
+  command -v gst-launch-1.0 >/dev/null || fail "GStreamer is missing; install $(system_packages)"
+  if [ -e /etc/nv_tegra_release ]; then
+    for element in nvarguscamerasrc nvvidconv nvv4l2decoder; do
+      gst-inspect-1.0 --exists $element || fail "GStreamer has no $element; install nvidia-l4t-gstreamer"
+    done
+  fi
+  [ "$extras" = mavlink ] || "$python" -c 'import tensorrt' || fail "TensorRT is missing; install nvidia-jetpack, or use --cpu-only"
+}
+
+check_pycuda_can_compile() {
+  [ "$extras" != mavlink ] || return 0
+  command -v nvcc >/dev/null || fail "pycuda needs nvcc; install nvidia-cuda-dev, or use --cpu-only"
+  for header in cuda.h cudaProfiler.h curand.h; do
+    [ -e "$(dirname "$(command -v nvcc)")/../include/$header" ] || fail "pycuda needs $header; install nvidia-cuda-dev"
+  done
+}
+
+check_version() {  # module, least version, advice
+  "$home/bin/python" -c "import sys, $1; sys.exit([*map(int, $1.__version__.split('.')[:2])] < [${2/./, }])" ||
+    fail "it needs $1 $2 or later; $3"
 }
 
 make_bundle() {
@@ -43,6 +70,8 @@ make_bundle() {
   mkdir -p "$bundle/debs"
   rm -f "$bundle"/wheels/crackwatch-*.whl
   "$python" -m venv "$scratch"
+  check_pycuda_can_compile
+  newer_pip "$scratch"
   "$scratch/bin/pip" wheel --quiet --wheel-dir "$bundle/wheels" "${checkout}[$extras]"
   # These are what a JetPack image lacks for a virtual environment.
   (cd "$bundle/debs" && apt-get download -qq python3-venv "$(basename "$(realpath "$python")")-venv" python3-pip-whl python3-setuptools-whl)
@@ -62,14 +91,17 @@ install() {
     apt-get update -qq
     # shellcheck disable=SC2046
     apt-get install -y -qq --no-install-recommends $(system_packages) >/dev/null
+    check_pycuda_can_compile
   fi
-  [ "$extras" = mavlink ] || "$python" -c 'import tensorrt' || fail "TensorRT is missing; install nvidia-jetpack, or use --cpu-only"
+  check_system
 
   service stop crackwatch 2>/dev/null || true
   "$python" -m venv --system-site-packages "$home"  # so that JetPack's OpenCV and TensorRT are used
+  [ -n "$bundle" ] || newer_pip "$home"  # a bundle's packages are already built
   "$home/bin/pip" install --quiet "${from[@]}"
   "$home/bin/pip" install --quiet --force-reinstall --no-deps "${from[@]}"  # the version number may be the same
-  "$home/bin/python" -c 'import cv2' || fail "OpenCV is missing; install nvidia-opencv"
+  check_version cv2 4.8 "install nvidia-opencv, and remove Ubuntu's python3-opencv"
+  check_version PIL 10.4 "run: $home/bin/pip install --upgrade pillow"
   ln -sf "$home/bin/crackwatch" /usr/local/bin/crackwatch
 
   id crackwatch >/dev/null 2>&1 || useradd --system --home-dir /var/lib/crackwatch --shell /usr/sbin/nologin crackwatch

@@ -63,7 +63,11 @@ def _train(arguments: Namespace) -> None:
     if arguments.paper:
         plans.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
     elif state.name == "area-net":
-        areas = area_samples.project_sources(arguments.data[0]) if project_data else area_samples.own_sources(photos, classes)
+        areas = (
+            area_samples.project_sources(arguments.data[0])
+            if project_data
+            else area_samples.own_sources(photos, classes)
+        )
         train(state, plans.area_plan(state.network, areas, arguments.seed + state.step), budget, arguments.checkpoint)
     elif budget.left(state) > 0:
         teacher = arguments.teacher and plans.labeller_from(arguments.teacher)

@@ -11,6 +11,7 @@ import torch
 from crackwatch.errors import CrackwatchError
 from crackwatch.infer.engine import SIDE_STEP_PX, TILE_PX, load_engine
 from crackwatch.infer.networks import MODEL_FORMAT
+from crackwatch.infer.reference import write_reference
 from crackwatch.simulate.wall import sample_wall
 from crackwatch_export.checkpoint import Checkpoint
 from crackwatch_export.networks.base import Segmenter
@@ -57,7 +58,8 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
     }
     onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     onnx.save(model, partial, format="protobuf")
-    if not np.allclose(load_engine(partial).run(other.numpy()), expected, rtol=1e-3, atol=5e-3):
+    if not np.allclose(load_engine(partial).run(other.numpy())[0], expected, rtol=1e-3, atol=5e-3):
         partial.unlink()
         raise CrackwatchError(f"the export of {checkpoint.name} disagrees with PyTorch, and was not kept")
     partial.replace(path)
+    write_reference(path)

@@ -48,7 +48,9 @@ def _optimiser(state: Checkpoint, plan: Plan) -> torch.optim.Optimizer:
     alike = defaultdict(list)
     for name, value in state.network.named_parameters():
         alike[state.network.pace_of(name), 0.03 * (value.ndim > 1)].append(value)
-    groups = [{"params": own, "pace": pace, "weight_decay": decay} for (pace, decay), own in sorted(alike.items())[::-1]]
+    groups = [
+        {"params": own, "pace": pace, "weight_decay": decay} for (pace, decay), own in sorted(alike.items())[::-1]
+    ]
     optimiser = (
         torch.optim.SGD(parameters, momentum=0.9)
         if plan.sgd

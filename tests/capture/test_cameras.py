@@ -118,6 +118,27 @@ def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need,
     assert wrong.returncode == 1 and 'no element "nosuchsrc"' in wrong.stderr
 
 
+def test_gstreamer_is_stopped_gently_keeps_its_registry_and_passes_on_arguss_own_error(need, tmp_path, monkeypatch):
+    real, log = need("gst-launch-1.0"), tmp_path / "ended"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (wrapper := tmp_path / "gst-launch-1.0").touch(0o755)
+    wrapper.write_text(f'#!/bin/sh\nshift; exec {real} "$@" >{log}')  # without -q it says how it ends
+    (source,), _ = open_sources(["videotestsrc is-live=true ! video/x-raw,width=1280,height=720"], Settings())
+    stop = threading.Event()
+    next(source.frames(None, stop.is_set))
+    stop.set()
+    eventually(lambda: "Interrupt" in log.read_text() and "Freeing pipeline" in log.read_text(), 10)
+    assert (tmp_path / "crackwatch/gstreamer-registry.bin").exists()
+    wrapper.write_text(
+        "#!/bin/sh\necho 'Error generated. /dvs/gstnvarguscamerasrc.cpp, execute:751 Failed to create CaptureSession'"
+    )
+    assert (
+        "nvarguscamerasrc ! nvvidconv: Failed to create CaptureSession"
+        in command("doctor", "nvarguscamerasrc ! nvvidconv").stdout
+    )
+
+
 def test_a_live_source_drops_and_counts_what_its_reader_misses(flight):
     (source,), _ = open_sources([str(flight.video)], Settings(realtime=True))
     frames = source.frames(None, lambda: False)

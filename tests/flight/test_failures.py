@@ -67,6 +67,7 @@ def test_the_service_reports_to_systemd_refuses_a_twin_and_stops_cleanly(long_fl
         systemd.settimeout(60)
         environment = os.environ | {"NOTIFY_SOCKET": f"@crackwatch-test-{os.getpid()}"}
         with started("run", long_flight.video, "--realtime", "--out", tmp_path, env=environment) as agent:
+            assert systemd.recv(99).startswith(b"EXTEND_TIMEOUT_USEC=")  # before the survey is loaded
             assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
             twin = command("run", long_flight.video, "--out", tmp_path)
             assert twin.returncode == 1 and "another crackwatch is writing" in twin.stderr

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import runpy
+import shutil
 import subprocess
 import sys
 
@@ -10,7 +12,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import present_backends
+from support import ROOT, present_backends
 from tensorrt_double import Double
 
 from crackwatch import CrackFinder, CrackwatchError, Settings
@@ -44,11 +46,11 @@ def test_the_contract(backend):
     engine, reference = load_engine(SEGMENTER, backend), load_engine(SEGMENTER)
     assert backend in engine.backend and engine.metadata["task"] == "crack-mask"
     batch = np.stack([np.rot90(WALL, turns) for turns in range(3)])[: engine.max_batch]
-    first = engine.run(batch)
+    (first,) = engine.run(batch)
     kept = first.copy()
-    assert engine.run(np.zeros_like(batch[:1])).max() < 0.5
+    assert engine.run(np.zeros_like(batch[:1]))[0].max() < first.max() / 2
     np.testing.assert_array_equal(first, kept)  # a result belongs to its caller
-    np.testing.assert_allclose(first, reference.run(batch), atol=0.05)
+    np.testing.assert_allclose(first / (255 if first.dtype == np.uint8 else 1), reference.run(batch)[0], atol=0.05)
     with pytest.raises(CrackwatchError, match="shape"):
         engine.run(batch[:, :100])
     picture = np.tile(WALL, (2, 5, 1))  # more tiles than one batch holds
@@ -99,7 +101,7 @@ def test_the_fp16_models_agree_and_nothing_in_them_overflows(name):
     for tile in (harsh, WALL):
         output, *inner = session.run(None, {"tiles": tile[None]})
         assert max(np.abs(each).max() for each in inner) < 10_000
-    expected, scores = load_engine(SHIPPED / f"{name}.onnx").run(WALL[None]), np.s_[:, -1]
+    expected, scores = load_engine(SHIPPED / f"{name}.onnx").run(WALL[None])[0], np.s_[:, -1]
     np.testing.assert_allclose(output[scores], expected[scores], atol=0.03)
 
 
@@ -181,3 +183,37 @@ def test_each_call_exists_in_the_real_bindings(double, need, tmp_path, package):
 
     assert len(gpu.used) > 30 and complaints([each for each in gpu.used if each[1] != "__spec__"]) == ""
     assert complaints([("Builder", "build_everything", 0), ("Runtime", "deserialize_cuda_engine", 3)]).count("\n") == 2
+
+
+WITHOUT_ONNX_RUNTIME = """
+import sys
+import pytest, tensorrt_double
+tensorrt_double.Double("10.3.0").install(pytest.MonkeyPatch(), sys.argv[1])
+sys.modules["onnxruntime"] = None  # the double has its own reference to it
+import crackwatch.flight.loop, crackwatch.infer.engine as engine
+engine.find_spec = bool
+print(crackwatch.CrackFinder(crackwatch.Settings(segmenter=sys.argv[2])).inspector.backend)
+"""
+
+
+def test_the_tensorrt_path_never_loads_onnx_runtime_even_for_a_users_own_model(tmp_path):
+    own = shutil.copy(SEGMENTER, tmp_path / "own.onnx")
+    script = [sys.executable, "-c", WITHOUT_ONNX_RUNTIME, tmp_path, own]
+    assert subprocess.check_output(script, cwd=ROOT / "tests", text=True) == "tensorrt-fp16\n"
+    assert [path.name[:4] for path in tmp_path.glob("crackwatch/*.reference")] == [
+        "own-"
+    ]  # the shipped ones have theirs
+
+
+def test_the_gpu_check_passes_over_the_double_and_fails_where_there_is_nothing_to_check(double, monkeypatch, capsys):
+    script = runpy.run_path(str(ROOT / "deploy/check-gpu.py"))
+    if present_backends() == ["cpu"]:
+        assert script["main"]() == 1 and "ok " not in capsys.readouterr().out
+    gpu, check = (
+        double(),
+        lambda: script["timed_against_the_cpu"](DETECTOR, lambda: script["tensorrt"](DETECTOR, "fp16")),
+    )
+    assert "ms a tile" in check()
+    gpu.spoil = lambda half, output: output * 0.5
+    with pytest.raises(CrackwatchError, match="disagrees"):
+        check()

@@ -1,19 +1,13 @@
-"""Live sources: RTSP, USB cameras and GStreamer pipelines. They reconnect, and never build a backlog."""
+"""Live sources: RTSP and USB cameras, and what they share with pipelines. They reconnect, and never build a backlog."""
 
 import itertools
 import logging
 import re
-import shlex
-import shutil
-import socket
-import struct
-import subprocess
-import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -28,10 +22,7 @@ from crackwatch.errors import CrackwatchError
 from crackwatch.model.keyframe import Telemetry
 
 _log = logging.getLogger(__name__)
-_TIMEOUTS_S = (5.0, 2.0)  # to open, to read
-_LAUNCH_S = 15.0  # a CSI camera takes seconds to give its first frame
-# GStreamer pads rows to whole words, which Y4M cannot state, so an odd width is stretched by up to 4 px.
-_PLAIN_FRAMES = "! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,32768,8],height=[2,32768,2]"
+TIMEOUTS_S = (5.0, 2.0)  # to open, to read
 _RETRY_S = 0.5
 _HELD_FRAMES = 6  # rides out a scheduling hiccup; older frames are dropped
 
@@ -79,7 +70,7 @@ class Latest(Source):
                 frame = held.popleft() if arrived.wait_for(lambda: held, 0.1) else None
             if frame:
                 yield frame
-        reader.join(1)  # a silent camera must not hold up a stop
+        reader.join(1.5)  # a silent camera must not hold up a stop
         if ending and ending[0]:
             raise ending[0]
 
@@ -119,52 +110,10 @@ class Camera(Source):
 def rtsp_camera(url: str, settings: CameraSettings) -> Camera:
     # Over UDP a lost packet smears the picture into lines that resemble cracks.
     options = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
-    return Camera(url, partial(av.open, url, "r", options=options, timeout=_TIMEOUTS_S), wait=settings.wait)
+    return Camera(url, partial(av.open, url, "r", options=options, timeout=TIMEOUTS_S), wait=settings.wait)
 
 
 def usb_camera(device: str, settings: CameraSettings) -> Camera:
     asked = {"video_size": settings.size, "input_format": settings.format}
     options = {key: value for key, value in asked.items() if value}
-    return Camera(device, partial(av.open, device, "r", "v4l2", options, timeout=_TIMEOUTS_S), wait=settings.wait)
-
-
-def gstreamer_camera(pipeline: str, settings: CameraSettings) -> Camera:
-    """Runs the system's GStreamer in a process of its own, so it works whatever OpenCV was built with."""
-    if not shutil.which("gst-launch-1.0"):
-        raise CrackwatchError("a GStreamer pipeline needs gst-launch-1.0; install gstreamer1.0-tools")
-    try:
-        # Quotes stay in place for GStreamer's own parser.
-        words = shlex.split(re.sub(r"!\s*appsink\b[^!]*$", "", pipeline), posix=False)
-    except ValueError as error:
-        raise CrackwatchError(f"the GStreamer pipeline cannot be read: {error}") from error
-    return Camera(pipeline, partial(_launched, words), wait=settings.wait, ends=True)
-
-
-@contextmanager
-def _launched(words: list[str]) -> Iterator[InputContainer]:
-    # A channel of its own, since camera plug-ins write to standard output. A socket, so that a read can time out.
-    reading, writing = socket.socketpair()
-    reading.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 100_000))
-    sink = f"{_PLAIN_FRAMES} ! y4menc ! fdsink sync=false fd={writing.fileno()}".split()
-    with tempfile.TemporaryFile("w+") as messages, reading:
-        with writing:
-            process = subprocess.Popen(
-                ["gst-launch-1.0", "-q", *words, *sink],
-                pass_fds=[writing.fileno()],
-                stdout=subprocess.DEVNULL,
-                stderr=messages,
-            )
-        try:
-            with av.open(
-                f"pipe:{reading.fileno()}", format="yuv4mpegpipe", timeout=(_LAUNCH_S, _TIMEOUTS_S[1])
-            ) as container:
-                yield container
-        finally:
-            process.kill()
-            process.wait()
-            messages.seek(0)
-            said = messages.read()
-            if mistake := re.search(r"^WARNING: erroneous pipeline: (.*)", said, re.MULTILINE):
-                raise CrackwatchError(f"the GStreamer pipeline is wrong: {without_secrets(mistake[1])}")
-            if fault := re.search(r"^ERROR: (.*)", said, re.MULTILINE):
-                raise OSError(fault[1].strip())
+    return Camera(device, partial(av.open, device, "r", "v4l2", options, timeout=TIMEOUTS_S), wait=settings.wait)

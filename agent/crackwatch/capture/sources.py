@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from crackwatch.capture.cameras import Latest, gstreamer_camera, rtsp_camera, usb_camera, without_secrets
+from crackwatch.capture.cameras import Latest, rtsp_camera, usb_camera, without_secrets
 from crackwatch.capture.card import read_card
 from crackwatch.capture.frame import Source
+from crackwatch.capture.gstreamer import gstreamer_camera
 from crackwatch.capture.photos import PHOTO_SUFFIXES, PhotoFolder, find_photos, in_capture_order
 from crackwatch.capture.video import VideoFile
 from crackwatch.config import Settings

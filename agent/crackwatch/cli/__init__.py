@@ -8,6 +8,7 @@ from crackwatch.cli.console import Parser, dispatch
 
 _COMMANDS = (
     "run",
+    "finish",
     "segment",
     "publish",
     "station",

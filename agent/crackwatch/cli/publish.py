@@ -17,8 +17,11 @@ def declare(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     settings = settings_from(arguments, "mqtt")
     from crackwatch.link.client import Broker
+    from crackwatch.link.outbox import device_of
     from crackwatch.link.publisher import Publisher
 
+    if "device" not in settings.model_fields_set and (device := device_of(arguments.survey)):
+        settings = settings.model_copy(update={"device": device})
     publisher = Publisher(arguments.survey, broker := Broker(str(settings.mqtt), settings.link), settings)
     if waiting := publisher.close():
         raise CrackwatchError(

@@ -38,7 +38,7 @@ def execute(arguments: Namespace) -> None:
     print_result(result)
 
 
-def print_result(result: "SurveyResult") -> None:
+def print_result(result: "SurveyResult", *, with_frames: bool = True) -> None:
     from crackwatch.config import ORIENTATIONS
 
     counts = Counter(crack.orientation for crack in result.cracks)
@@ -46,7 +46,8 @@ def print_result(result: "SurveyResult") -> None:
         print(problem, file=sys.stderr)
     if result.unjoined_photos:
         print(f"Not joined to the rest: {', '.join(result.unjoined_photos)}", file=sys.stderr)
-    print(f"Frames: {result.frames} read, {result.dropped_frames} dropped. Segments: {result.segments}.")
+    frames = f"Frames: {result.frames} read, {result.dropped_frames} dropped. " * with_frames
+    print(f"{frames}Segments: {result.segments}.")
     print(f"Cracks: {len(result.cracks)} ({', '.join(f'{counts[name]} {name}' for name in ORIENTATIONS)}).")
     if result.gaps:
         print(f"Gaps: {result.gaps}. That concrete was not inspected; the report shows where it is.")

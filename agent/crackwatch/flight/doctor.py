@@ -22,6 +22,7 @@ from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.findings.finder import CrackFinder
 from crackwatch.flight.health import temperature_c
+from crackwatch.flight.telemetry import connect_autopilot, needs_range
 from crackwatch.flight.watch import Alert, PictureWatch
 from crackwatch.infer.engine import TILE_PX
 from crackwatch.link.client import Broker, Listener
@@ -32,7 +33,7 @@ from crackwatch.stitch.sharpness import clarity
 _CRACK_PX = 1.5  # the narrowest that the flight benchmarks count and measure
 _PX_A_FRAME, _USUAL_FPS, _BLUR_PX = 30, 30, 1.5
 _HEADROOM = 3  # overlap between tiles, and the rest of the pipeline
-_WATCH_S, _CAMERA_S = 2.0, 20
+_WATCH_S, _CAMERA_S, _AUTOPILOT_S = 2.0, 20, 6
 _FLIGHT_MB, _HOT_C, _EARLIEST_YEAR = 2000, 85, 2027
 
 
@@ -59,6 +60,10 @@ class Doctor:
         checks = {
             "camera": (self._camera, "Check its cable, power and address, and that no other program uses it."),
             "scale": (self._scale, "Give --mm-per-px, --marker-mm, or a focal length with --standoff-m or --mavlink."),
+            "autopilot": (
+                self._autopilot,
+                "Check the mavlink address and the port's protocol; docs/jetson.md has the autopilot's settings.",
+            ),
             "engines": (self._engines, "Check the backend, detector and segmenter settings."),
             "speed": (self._speed, "Check the backend setting."),
             "broker": (
@@ -116,6 +121,25 @@ class Doctor:
         if not focal or not (settings.standoff_m or settings.mavlink or (frame and frame.telemetry.distance_m)):
             raise CrackwatchError("this set-up gives no millimetres")
         return "ok", "from the stand-off" if settings.standoff_m else "from a rangefinder, which must face the surface"
+
+    def _autopilot(self) -> Outcome:
+        if not self._settings.mavlink:
+            return "skipped", "without --mavlink, cracks get no position"
+        with closing(connect_autopilot(self._settings)) as autopilot:
+            deadline = time.monotonic() + _AUTOPILOT_S
+            while (missing := autopilot.missing()) and time.monotonic() < deadline:
+                time.sleep(0.05)
+            blank = np.zeros((1, 1), np.uint8)
+            known = autopilot.with_telemetry(Frame(0, 0, blank, blank.view)).telemetry
+        if missing:
+            raise CrackwatchError(f"it sends no {', '.join(missing)}")
+        if needs_range(self._settings) and not known.distance_m:
+            return "warning", "no rangefinder has a reading along the camera's axis. Face a wall, and check again."
+        if known.latitude is None:
+            return "warning", "it has no position yet. Wait for a satellite fix."
+        return "ok", "it sends position and attitude" + (
+            f"; the range is {known.distance_m:.2f} m" if known.distance_m else ""
+        )
 
     def _engines(self) -> Outcome:
         self._finder, wall = CrackFinder(self._settings), sample_wall(TILE_PX)

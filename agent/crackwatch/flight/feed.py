@@ -14,7 +14,7 @@ from crackwatch.flight.health import Gauges
 from crackwatch.flight.preparation import PreparedView, Preparer
 from crackwatch.flight.watch import Alert, PictureWatch
 from crackwatch.link.controls import Controls
-from crackwatch.model.keyframe import Subject, Telemetry
+from crackwatch.model.keyframe import Subject
 from crackwatch.stitch.selection import KeyframeSelector
 from crackwatch.stitch.sharpness import clarity
 from crackwatch.stitch.view import View
@@ -37,7 +37,7 @@ class Feed:
         gauges: Gauges,
         controls: Controls,
         stop: threading.Event,
-        with_telemetry: Callable[[Telemetry], Telemetry] | None = None,
+        with_telemetry: Callable[[Frame], Frame] | None = None,
     ) -> None:
         self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
         self._prepare, self._stop, self._with_telemetry = Preparer(lens), stop, with_telemetry
@@ -100,7 +100,7 @@ class Feed:
         for frame in self._source.frames(self._resume, self._stopped):
             self._waiting_since, self._alive_at, self.frame_index = None, time.monotonic(), frame.index
             self._gauges.frames += 1
-            yield replace(frame, telemetry=self._with_telemetry(frame.telemetry)) if self._with_telemetry else frame
+            yield frame
             self._waiting_since = time.monotonic()
         self._waiting_since = None
 
@@ -128,6 +128,8 @@ class Feed:
     def _put(self, items: Iterable[View | Alert | Subject | None]) -> None:
         """None lets a photo go that the preparer holds back."""
         for each in items:
+            if isinstance(each, View) and self._with_telemetry:  # by now, readings from after its frame have come too
+                each = replace(each, frame=self._with_telemetry(each.frame))
             item = each if isinstance(each, Alert | Subject) else self._preparer.submit(self._prepare.take, each)
             while not self._abandoned:
                 self._alive_at = time.monotonic()

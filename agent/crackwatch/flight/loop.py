@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
@@ -19,11 +19,14 @@ from crackwatch.capture.sources import open_sources
 from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError, UnreadableError
 from crackwatch.flight.feed import Feed
+from crackwatch.flight.finishing import EarlierFlights, mark_unfinished
 from crackwatch.flight.health import Gauges
 from crackwatch.flight.preparation import PreparedView
 from crackwatch.flight.results import Progress, SurveyResult
-from crackwatch.flight.service import Watchdog, allow_engine_build, notify
+from crackwatch.flight.service import Watchdog, allow_slow_start, notify
 from crackwatch.flight.surveyor import Surveyor
+from crackwatch.flight.telemetry import connect_autopilot
+from crackwatch.flight.watch import Alert
 from crackwatch.infer.inspector import Inspector
 from crackwatch.link.client import Broker
 from crackwatch.link.controls import Controls
@@ -36,9 +39,6 @@ from crackwatch.survey.ledger import Ledger
 from crackwatch.survey.outputs import write_outputs
 from crackwatch.survey.setup import continued
 from crackwatch.survey.store import Store
-
-if TYPE_CHECKING:
-    from crackwatch.link.autopilot import Autopilot
 
 _log = logging.getLogger(__name__)
 _HURRIED_S = 1.5  # for the mosaic and the last messages, after a stop signal
@@ -87,19 +87,27 @@ class _Flight:
         self._deadline = math.inf
         broker = Broker(asked.mqtt, asked.link) if asked.mqtt else None
         Lens(asked)  # a faulty calibration fails before anything is written
-        self._inspector = Inspector(asked, allow_engine_build)
+        self._inspector = Inspector(asked, allow_slow_start)
         for module in _LOADED_BEFORE_A_CAMERA if sources[0].live else ():
             import_module(module)
         self._gauges = Gauges(sources, folder, self._inspector.backend, commands=asked.link.commands)
-        self._autopilot = stack.enter_context(closing(_autopilot(asked, sources[0]))) if asked.mavlink else None
+        if asked.mavlink and not sources[0].live:
+            raise CrackwatchError(
+                "mavlink needs a live source: the vehicle's position now says nothing about a stored file"
+            )
+        self._autopilot = stack.enter_context(closing(connect_autopilot(asked))) if asked.mavlink else None
+        allow_slow_start()  # a long survey takes a while to convert and to load
         self._store = stack.enter_context(Store.open(folder, create=True))
         self._settings = continued(self._store, asked, self._inspector.settings, self._inspector.segmenter.identity())
         self._disk = stack.enter_context(closing(DiskGuard(folder, asked.min_free_mb)))
+        mark_unfinished(folder)
         self._ledger = Ledger(self._store, self._settings)
         self._controls = Controls(Subject(), enabled=asked.link.commands)
         self._publisher = broker and Publisher(folder, broker, asked, Agent(self._gauges.read, self._controls))
         if self._publisher:
             stack.callback(_close, self._publisher, folder)
+        send = self._publisher.send_earlier_surveys if self._publisher else lambda: None
+        self._earlier = stack.enter_context(closing(EarlierFlights(folder, send))) if asked.separate_flights else None
 
     def fly(self, source: Source, notes: list[str], progress: Callable[[Progress], None] | None) -> None:
         surveyor = Surveyor(self._store, self._disk, self._ledger, source, self._inspector, self._settings)
@@ -125,17 +133,18 @@ class _Flight:
     def _follow(self, source: Source, surveyor: Surveyor, progress: Callable[[Progress], None] | None) -> None:
         """The feed tracks; the surveyor maps, inspects and commits; the links are told."""
         self._controls.subject, watchdog = surveyor.subject, Watchdog()
-        with_telemetry = self._autopilot.added_to if self._autopilot else None
+        with_telemetry = self._autopilot.with_telemetry if self._autopilot else None
         feed = Feed(
             source, surveyor.lens, surveyor.record.bookmark, self._gauges, self._controls, self._stop, with_telemetry
         )
         with closing(iter(feed)) as items:
             for item in () if surveyor.record.finished else items:
                 if self._publisher:
-                    self._publisher.set_status(feed.state, self._controls.subject.element)
+                    self._publisher.set_status(feed.state, self._controls.subject)
                 surveyor.take(item)
                 if isinstance(item, PreparedView):
                     self._gauges.latency_s = time.monotonic() - item.view.frame.read_at
+                self._look_after_the_rest(surveyor, busy=isinstance(item, PreparedView))
                 self._spread_news()
                 if not feed.stuck:
                     watchdog.feed()
@@ -148,22 +157,16 @@ class _Flight:
         document, cracks = write_outputs(
             self._store, self._ledger.map, lambda: self._stop.is_set() and time.monotonic() > self._deadline
         )
-        problems = [
-            problem for record in dict.fromkeys(self._records) for problem in document["sources"][record]["problems"]
-        ]
-        if missing := document["missing_pictures"]:
-            problems.append(f"The pictures of {len(missing)} keyframes are not in {self._store.folder / 'keyframes'}")
-        return SurveyResult(
-            folder=self._store.folder,
-            cracks=cracks,
-            segments=len(document["segments"]),
-            frames=self._gauges.frames,
-            dropped_frames=self._gauges.dropped_frames,
-            unjoined_photos=document["unjoined_photos"],
-            problems=problems,
-            gaps=sum(len(segment["coverage"]["gaps"]) for segment in document["segments"]),
-            unscaled_segments=[segment["id"] for segment in document["segments"] if not segment["mm_per_px"]],
-        )
+        mark_unfinished(self._store.folder, unfinished=self._stop.is_set())
+        result = SurveyResult.of(self._store.folder, document, cracks, dict.fromkeys(self._records))
+        return replace(result, frames=self._gauges.frames, dropped_frames=self._gauges.dropped_frames)
+
+    def _look_after_the_rest(self, surveyor: Surveyor, *, busy: bool) -> None:
+        if self._autopilot and (warning := self._autopilot.warning()):
+            _log.warning(warning)
+            surveyor.take(Alert("no_telemetry", warning))
+        if self._earlier:
+            self._earlier.step(busy=busy)
 
     def _spread_news(self) -> None:
         news, self._ledger.announcer.news = self._ledger.announcer.news, News()
@@ -174,18 +177,6 @@ class _Flight:
         if self._autopilot:
             for alert in news.alerts:
                 self._autopilot.tell(alert)
-
-
-def _autopilot(settings: Settings, frames: Source) -> "Autopilot":
-    if not frames.live:
-        raise CrackwatchError(
-            "mavlink needs a live source: the vehicle's position now says nothing about a stored file"
-        )
-    try:
-        from crackwatch.link.autopilot import Autopilot
-    except ImportError as error:
-        raise CrackwatchError('pymavlink is not installed; in the checkout, run: pip install ".[mavlink]"') from error
-    return Autopilot(str(settings.mavlink), settings.camera)
 
 
 def _close(publisher: Publisher, folder: Path) -> None:

@@ -1,7 +1,9 @@
 """What the Python API tells its caller."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from crackwatch.model.findings import Crack
 
@@ -24,3 +26,21 @@ class SurveyResult:
     problems: list[str]  # what could not be read or stored, or was not used
     gaps: int
     unscaled_segments: list[int]
+
+    @classmethod
+    def of(cls, folder: Path, document: dict[str, Any], cracks: list[Crack], sources: Iterable[int]) -> "SurveyResult":
+        """From survey.json's content, with the problems of these sources. No frames have been read."""
+        problems = [problem for source in sources for problem in document["sources"][source]["problems"]]
+        if missing := document["missing_pictures"]:
+            problems.append(f"The pictures of {len(missing)} keyframes are not in {folder / 'keyframes'}")
+        return cls(
+            folder=folder,
+            cracks=cracks,
+            segments=len(document["segments"]),
+            frames=0,
+            dropped_frames=0,
+            unjoined_photos=document["unjoined_photos"],
+            problems=problems,
+            gaps=sum(len(segment["coverage"]["gaps"]) for segment in document["segments"]),
+            unscaled_segments=[segment["id"] for segment in document["segments"] if not segment["mm_per_px"]],
+        )

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 _PING_EVERY_S = 1.0
-_ENGINE_BUILD_S = 1800
+_SLOW_STEP_S = 1800
 
 
 def notify(state: str) -> None:
@@ -15,8 +15,8 @@ def notify(state: str) -> None:
             channel.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
-def allow_engine_build() -> None:
-    notify(f"EXTEND_TIMEOUT_USEC={_ENGINE_BUILD_S * 10**6}")
+def allow_slow_start() -> None:
+    notify(f"EXTEND_TIMEOUT_USEC={_SLOW_STEP_S * 10**6}")
 
 
 class Watchdog:

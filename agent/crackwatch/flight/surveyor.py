@@ -40,6 +40,7 @@ class Surveyor:
         self._ledger, self.map, self._inspector = ledger, ledger.map, inspector
         setup = {
             "subject": settings.model_dump(include={"bridge", "element", "face"}),
+            "device": settings.device,
             "scale": settings.model_dump(include=SCALE_KEYS),
             "detector": inspector.detector.identity(),
             "segmenter": inspector.segmenter.identity(),
@@ -54,6 +55,7 @@ class Surveyor:
         keyframes = list(self.map.keyframes.values())
         if keyframes and store.sources()[keyframes[-1].source].setup["subject"] == self.record.setup["subject"]:
             self.subject = keyframes[-1].subject  # a `next_element` command outlasts a restart
+        ledger.announcer.subject = self.subject
         own = [each for each in keyframes if each.source == self.record.id]
         self._previous = own[-1] if own else None
         self._legible = deque((each.sharpness for each in own if each.condition == "legible"), _REMEMBERED)
@@ -64,7 +66,7 @@ class Surveyor:
         if isinstance(item, Alert):
             self.recorder.alert(item)
         elif isinstance(item, Subject):
-            self.subject = item
+            self.subject = self._ledger.announcer.subject = item
         # The bookmarked frame is read again only so that tracking can go on from it.
         elif item and (not self.record.bookmark or item.view.frame.index > self.record.bookmark.index):
             self._add(item)

@@ -1,10 +1,11 @@
 """What the detector and the segmenter need of a runtime, and where their models are."""
 
-from collections.abc import Callable, Mapping
+import ast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -16,16 +17,37 @@ from crackwatch.errors import CrackwatchError
 SHIPPED = Path(__file__).parent.parent / "models"
 TILE_PX, SIDE_STEP_PX = 640, 64  # a smaller tile has sides that are multiples of the step
 GPU_BATCH = 4  # DOC-CrackNet needs some 300 MB for each tile
+_DTYPES = {"uint8": "uint8", "float": "float32", "float16": "float16"}
+
+
+def stated(metadata: Mapping[str, str], key: str, default: Any) -> Any:
+    """Metadata values are Python literals, as Ultralytics writes them."""
+    try:
+        return type(default)(ast.literal_eval(metadata[key])) if key in metadata else default
+    except (ValueError, SyntaxError, TypeError) as error:
+        raise CrackwatchError(f"the model has unreadable {key} metadata") from error
 
 
 @dataclass(frozen=True)
 class TensorSpec:
     shape: tuple[int | None, ...]  # None where any size will do
     dtype: str
+    side_px: int = TILE_PX  # the longest that a free side gets
+
+    @classmethod
+    def of(
+        cls, path: Path, inputs: Sequence[tuple[str, Sequence[object]]], metadata: Mapping[str, str]
+    ) -> "TensorSpec":
+        """From the type and shape of each input of a model."""
+        if len(inputs) != 1 or inputs[0][0] not in _DTYPES or len(inputs[0][1]) != 4:
+            raise CrackwatchError(f"{path} must take one batch of pictures, but takes {inputs}")
+        shape = tuple(side if isinstance(side, int) and side > 0 else None for side in inputs[0][1])
+        side_px = max(stated(metadata, "imgsz", [TILE_PX])) if metadata.get("task") == "areas" else TILE_PX
+        return cls(shape, _DTYPES[inputs[0][0]], side_px)
 
     def tile_shape(self) -> tuple[int, ...]:
-        """One picture's shape, with each free side as long as a tile's."""
-        return tuple(side or TILE_PX for side in self.shape[1:])
+        """One picture's shape, with each free side at its longest."""
+        return tuple(side or self.side_px for side in self.shape[1:])
 
 
 class Engine(Protocol):
@@ -35,11 +57,13 @@ class Engine(Protocol):
     input: TensorSpec
     metadata: Mapping[str, str]
     max_batch: int
-    workers: int  # how many threads may call `run` at once
     any_size: bool  # whether tiles may differ in size at no cost
 
-    def run(self, batch: Array) -> Array:
-        """The network's first output."""
+    def run(self, batch: Array) -> list[Array]:
+        """The network's outputs. Probabilities may come as uint8, from 0 to 255."""
+
+    def run_all(self, batches: Iterable[Array]) -> Iterator[list[Array]]:
+        """The same for each batch in turn, as fast as the hardware allows."""
 
 
 def model_path(name_or_path: str, role: str) -> Path:
@@ -58,10 +82,10 @@ def sample_tile() -> Image:
 
 
 def _installed_backend() -> Backend:
-    import onnxruntime
-
     if find_spec("tensorrt") and find_spec("pycuda"):
         return "tensorrt"
+    import onnxruntime
+
     return "cuda" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "cpu"
 
 

@@ -1,10 +1,9 @@
 """The detector and the segmenter: tiles in, boxes and probabilities out, on any engine."""
 
-import ast
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,16 @@ import numpy as np
 from crackwatch.arrays import Array, Grey, Image
 from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
-from crackwatch.infer.engine import TILE_PX, load_engine, model_path
+from crackwatch.infer.engine import TILE_PX, load_engine, model_path, stated
 
 MODEL_FORMAT = 1
 _LETTERBOX_GREY = 114
 _SAME_BOX_IOU = 0.6
 _USUAL_GATE = 0.02
+
+
+def as_bytes(probability: Array) -> Grey:
+    return probability if probability.dtype == np.uint8 else np.asarray(cv2.convertScaleAbs(probability, alpha=255))
 
 
 class _Network:
@@ -32,7 +35,6 @@ class _Network:
         self.path: Path = model_path(name_or_path, self.role)
         self.engine = load_engine(self.path, backend, before_build)
         self.any_size = self.engine.any_size and self.engine.input.dtype == "uint8"
-        self._map = ThreadPoolExecutor(self.engine.workers, self.role).map if self.engine.workers > 1 else map
         if (task := self.engine.metadata.get("task")) != self.task:
             raise CrackwatchError(
                 f"{self.path.name} is not a {self.role}: its task is {task or 'not stated'}, not {self.task}"
@@ -44,23 +46,20 @@ class _Network:
         return f"{self.path.stem} (SHA-256 {hashlib.sha256(self.path.read_bytes()).hexdigest()[:12]})"
 
     def _stated(self, key: str, default: Any) -> Any:
-        """Metadata values are Python literals, as Ultralytics writes them."""
-        try:
-            return (
-                type(default)(ast.literal_eval(self.engine.metadata[key])) if key in self.engine.metadata else default
-            )
-        except (ValueError, SyntaxError, TypeError) as error:
-            raise CrackwatchError(f"{self.path.name} has unreadable {key} metadata") from error
+        return stated(self.engine.metadata, key, default)
 
-    def _results(self, tiles: Iterable[Image], read: Callable[[Image, Array], Array]) -> Iterator[Array]:
-        """What `read` makes of each tile and its output, run in batches as large as the engine likes."""
+    def _outputs(self, tiles: Iterable[Image]) -> Iterator[tuple[Image, list[Array]]]:
+        """Each tile with the network's outputs for it, run in batches as large as the engine likes."""
+        remaining, waiting = iter(tiles), deque[list[Image]]()
 
-        def run(batch: list[Image]) -> list[Array]:
-            filler = batch[:1] * ((self.engine.input.shape[0] or 0) - len(batch))
-            return list(map(read, batch, self.engine.run(np.stack([self._prepared(tile) for tile in batch + filler]))))
+        def batches() -> Iterator[Array]:
+            while batch := list(islice(remaining, self.engine.max_batch)):
+                waiting.append(batch)
+                filler = batch[:1] * ((self.engine.input.shape[0] or 0) - len(batch))
+                yield np.stack([self._prepared(tile) for tile in batch + filler])
 
-        remaining = iter(tiles)
-        return chain.from_iterable(self._map(run, iter(lambda: list(islice(remaining, self.engine.max_batch)), [])))
+        for outputs in self.engine.run_all(batches()):
+            yield from ((tile, [each[index] for each in outputs]) for index, tile in enumerate(waiting.popleft()))
 
     def _prepared(self, tile: Image) -> Array:
         return tile
@@ -79,12 +78,12 @@ class Segmenter(_Network):
 
     def __call__(self, tiles: Iterable[Image]) -> Iterator[Grey]:
         """Each pixel's crack probability, 0 to 255."""
-        return self._results(tiles, self._probability)
+        return (self._probability(tile, outputs[0]) for tile, outputs in self._outputs(tiles))
 
     def _probability(self, tile: Image, output: Array) -> Grey:
         if output.shape != (1, *tile.shape[:2]):
             raise CrackwatchError(f"{self.path.name} gives {output.shape}, not one probability for each pixel")
-        return np.asarray(cv2.convertScaleAbs(output[0], alpha=255))
+        return as_bytes(output[0])
 
 
 class Detector(_Network):
@@ -104,7 +103,7 @@ class Detector(_Network):
 
     def __call__(self, tiles: Iterable[Image], least_score: float) -> Iterator[Array]:
         """For each tile, (n, 6): left, top, right, bottom, score and class of each box, the best first."""
-        return self._results(tiles, lambda _, output: self._boxes(output, least_score))
+        return (self._boxes(outputs[0], least_score) for _, outputs in self._outputs(tiles))
 
     def _boxes(self, output: Array, least_score: float) -> Array:
         if output.ndim != 2 or len(output) != 4 + len(self.names):

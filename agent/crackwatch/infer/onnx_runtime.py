@@ -1,6 +1,7 @@
 """The ONNX Runtime back end."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,6 @@ from crackwatch.errors import CrackwatchError
 from crackwatch.infer.engine import GPU_BATCH, TensorSpec
 
 _MOST_WORKERS = 8
-_DTYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32", "tensor(float16)": "float16"}
 
 
 class OnnxRuntimeEngine:
@@ -27,7 +27,8 @@ class OnnxRuntimeEngine:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # faults arrive as exceptions
         # A core for each tile: threads that share a tile wait for each other whenever the decoder takes a core.
-        options.intra_op_num_threads, self.workers = 1, 1 if cuda else min(cv2.getNumThreads(), _MOST_WORKERS)
+        options.intra_op_num_threads, workers = 1, 1 if cuda else min(cv2.getNumThreads(), _MOST_WORKERS)
+        self._map = ThreadPoolExecutor(workers, path.stem).map if workers > 1 else map
         self._name = path.name
         try:
             self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
@@ -36,25 +37,24 @@ class OnnxRuntimeEngine:
         if self._session.get_providers()[0] != provider:  # ONNX Runtime would only warn
             raise CrackwatchError("the cuda back end cannot start: check the GPU's driver, CUDA and cuDNN")
         self._session.disable_fallback()
+        self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
         inputs = self._session.get_inputs()
-        if len(inputs) != 1 or inputs[0].type not in _DTYPES or len(inputs[0].shape) != 4:
-            raise CrackwatchError(
-                f"{path} must take one batch of pictures, but takes {[(each.type, each.shape) for each in inputs]}"
-            )
-        self._input_name, self._output_name = inputs[0].name, self._session.get_outputs()[0].name
-        self.input = TensorSpec(
-            tuple(side if isinstance(side, int) else None for side in inputs[0].shape), _DTYPES[inputs[0].type]
+        self.input = TensorSpec.of(
+            path, [(each.type[len("tensor(") : -1], each.shape) for each in inputs], self.metadata
         )
+        self._input_name = inputs[0].name
         self.max_batch = self.input.shape[0] or (GPU_BATCH if cuda else 1)
         self.any_size = not cuda and self.input.shape[:3] == (None, None, None)  # cuDNN plans each new shape afresh
-        self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
-    def run(self, batch: Array) -> Array:
+    def run(self, batch: Array) -> list[Array]:
         try:
-            output: Array = self._session.run([self._output_name], {self._input_name: batch})[0]
+            outputs: list[Array] = self._session.run(None, {self._input_name: batch})
         except Exception as error:
             raise CrackwatchError(f"{self._name} failed on a tile of shape {batch.shape}: {_reason(error)}") from error
-        return output
+        return outputs
+
+    def run_all(self, batches: Iterable[Array]) -> Iterator[list[Array]]:
+        return self._map(self.run, batches)
 
 
 def _reason(error: Exception) -> str:

@@ -47,9 +47,45 @@ def without_dilated_pools(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def with_byte_output(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Probabilities leave the GPU as 0 to 255, which is a quarter of the bytes."""
+    graph, output = model.graph, model.graph.output[0]
+    for name, value in (("bytes/scale", 255), ("bytes/half", 0.5)):
+        graph.initializer.append(helper.make_tensor(name, onnx.TensorProto.FLOAT, [1] * 4, [value]))
+    graph.node.extend(
+        [
+            helper.make_node("Mul", [output.name, "bytes/scale"], ["bytes/scaled"], "bytes/scaled"),
+            helper.make_node("Add", ["bytes/scaled", "bytes/half"], ["bytes/rounded"], "bytes/rounded"),
+            helper.make_node("Cast", ["bytes/rounded"], ["bytes"], "bytes", to=onnx.TensorProto.UINT8),
+        ]
+    )
+    output.name, output.type.tensor_type.elem_type = "bytes", onnx.TensorProto.UINT8
+    return model
+
+
+def described(path: Path) -> tuple[TensorSpec, dict[str, str]]:
+    """A model's input and metadata, which a plan does not keep."""
+    try:
+        model = onnx.load(path, format="protobuf")
+    except Exception as error:  # protobuf's errors share no base class with Python's
+        raise CrackwatchError(f"{path} is not a usable ONNX model: {error}") from error
+    metadata, weights = (
+        {each.key: each.value for each in model.metadata_props},
+        {each.name for each in model.graph.initializer},
+    )
+    tensors = [each.type.tensor_type for each in model.graph.input if each.name not in weights]
+    inputs = [
+        (onnx.TensorProto.DataType.Name(each.elem_type).lower(), [side.dim_value for side in each.shape.dim])
+        for each in tensors
+    ]
+    return TensorSpec.of(path, inputs, metadata), metadata
+
+
 def build_plan(path: Path, spec: TensorSpec, *, half: bool) -> bytes:
     model, builder = onnx.load(path, format="protobuf"), trt.Builder(LOGGER)
     model = without_dilated_pools(model)
+    if any(each.key == "task" and each.value in {"crack-mask", "areas"} for each in model.metadata_props):
+        model = with_byte_output(model)
     # From 10 on, the graph's own types set the precision. 8.6 takes a flag, and exceptions layer by layer.
     typed = int(trt.__version__.split(".")[0]) >= 10
     flags = trt.NetworkDefinitionCreationFlag
@@ -64,7 +100,7 @@ def build_plan(path: Path, spec: TensorSpec, *, half: bool) -> bytes:
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
     if None in spec.shape:
         profile = builder.create_optimization_profile()
-        least, usual, most = ((spec.shape[0] or count, *spec.tile_shape()) for count in (1, 2, GPU_BATCH))
+        least, usual, most = ((spec.shape[0] or count, *spec.tile_shape()) for count in (1, GPU_BATCH, GPU_BATCH))
         profile.set_shape(network.get_input(0).name, least, usual, most)
         config.add_optimization_profile(profile)
     if (plan := builder.build_serialized_network(network, config)) is None:

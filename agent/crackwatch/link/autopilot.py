@@ -1,7 +1,6 @@
-"""MAVLink: position, attitude and range in, alerts out. It sends heartbeats and status texts, and nothing else."""
+"""MAVLink: position, attitude and range in, alerts out. It asks for that telemetry, and sends no flight command."""
 
 import logging
-import math
 import threading
 import time
 import unicodedata
@@ -12,83 +11,18 @@ from typing import Any
 
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
-from scipy.spatial.transform import Rotation
 
+from crackwatch.capture.frame import Frame
 from crackwatch.config import CameraSettings
-from crackwatch.model.keyframe import Telemetry
+from crackwatch.link.vehicle import ATTITUDE, GIMBAL, POSITION, RANGE, VehicleState
 from crackwatch.survey.payloads import AlertEvent
 
 _log = logging.getLogger(__name__)
-_FRESH_S = 2.0
 _ALERT_EVERY_S, _WAITING_ALERTS = 3.0, 4
 _TEXT_BYTES = 50
-_MOUNT_PITCH_DEG = {"forward": 0, "down": -90, "up": 90}
-_RANGEFINDERS = {
-    0: mavlink.MAV_SENSOR_ROTATION_NONE,
-    -90: mavlink.MAV_SENSOR_ROTATION_PITCH_270,
-    90: mavlink.MAV_SENSOR_ROTATION_PITCH_90,
-}
-_ALIGNED_DEG = 20
-_YAW_IN_EARTH_FRAME = 64 | 16  # the flag itself, or yaw lock in older gimbals
-
-
-class VehicleState:
-    """The latest that the autopilot has said. What it has stopped saying is forgotten."""
-
-    def __init__(self, camera: CameraSettings) -> None:
-        self._camera = camera
-        self._latest: dict[tuple[str, int], tuple[float, Any]] = {}
-
-    def hear(self, message: Any, now: float) -> None:
-        self._latest[message.get_type(), getattr(message, "orientation", 0)] = now, message
-
-    def _fresh(self, kind: str, now: float, orientation: int = 0) -> Any:
-        heard_at, message = self._latest.get((kind, orientation), (-math.inf, None))
-        return message if now - heard_at < _FRESH_S else None
-
-    def added_to(self, telemetry: Telemetry, now: float) -> Telemetry:
-        place = self._fresh("GLOBAL_POSITION_INT", now)
-        if place and (place.lat or place.lon):  # both are 0 without a fix
-            telemetry = replace(
-                telemetry, latitude=place.lat / 1e7, longitude=place.lon / 1e7, altitude_m=place.alt / 1e3
-            )
-        if (angles := self._camera_angles(now)) is not None:
-            telemetry = replace(telemetry, yaw_deg=angles[0], pitch_deg=angles[1], roll_deg=angles[2])
-        # A rangefinder counts only if it points where the camera does.
-        pitch_deg = _MOUNT_PITCH_DEG.get(self._camera.mount, telemetry.pitch_deg or 0)
-        for axis_deg, orientation in _RANGEFINDERS.items():
-            reading = self._fresh("DISTANCE_SENSOR", now, orientation)
-            if reading and abs(pitch_deg - axis_deg) < _ALIGNED_DEG and reading.signal_quality != 1:
-                in_range = reading.min_distance < reading.current_distance < reading.max_distance
-                telemetry = replace(telemetry, distance_m=reading.current_distance / 100) if in_range else telemetry
-        return telemetry
-
-    def _camera_angles(self, now: float) -> tuple[float | None, float, float] | None:
-        """Yaw, pitch and roll in degrees."""
-        body = self._fresh("ATTITUDE", now)
-        if body and not math.isfinite(body.yaw + body.pitch + body.roll):
-            body = None
-        if self._camera.mount != "gimbal":
-            if not body:
-                return None
-            mount = Rotation.from_euler("Y", _MOUNT_PITCH_DEG[self._camera.mount], degrees=True)
-            return _angles(Rotation.from_euler("ZYX", [body.yaw, body.pitch, body.roll]) * mount)
-        gimbal = self._fresh("GIMBAL_DEVICE_ATTITUDE_STATUS", now)
-        if not gimbal or not 0.5 < math.hypot(*gimbal.q) < 2:
-            return None
-        yaw, pitch, roll = _angles(Rotation.from_quat([*gimbal.q[1:], gimbal.q[0]]))
-        if gimbal.flags & _YAW_IN_EARTH_FRAME:
-            return yaw, pitch, roll
-        return (yaw + math.degrees(body.yaw) if body else None), pitch, roll
-
-
-def _angles(camera: Rotation) -> tuple[float, float, float]:
-    """Looking nearly straight up or down, yaw and roll are one turn, which is given as yaw."""
-    ahead, right, below = camera.as_matrix().T
-    pitch = -math.degrees(math.asin(max(min(ahead[2], 1), -1)))
-    if abs(pitch) > 80:
-        return math.degrees(math.atan2(-right[0], right[1])), pitch, 0.0
-    return math.degrees(math.atan2(ahead[1], ahead[0])), pitch, math.degrees(math.atan2(right[2], below[2]))
+_ASK_EVERY_S, PATIENCE_S = 2.5, 6.0
+_RATES_HZ = {POSITION: 5, ATTITUDE: 10, GIMBAL: 10, RANGE: 10}
+_NAMES = {"HEARTBEAT": "heartbeat", POSITION: "position", ATTITUDE: "attitude", GIMBAL: "gimbal angles", RANGE: "range"}
 
 
 def _status_text(text: str, others: int) -> bytes:
@@ -99,15 +33,33 @@ def _status_text(text: str, others: int) -> bytes:
 
 
 class Autopilot:
-    def __init__(self, address: str, camera: CameraSettings) -> None:
-        self._address, self._vehicle = address, VehicleState(camera)
+    def __init__(self, address: str, camera: CameraSettings, *, needs_range: bool) -> None:
+        self._address, self._vehicle, self._delay_s = address, VehicleState(camera), camera.delay_s
+        self._needed = [POSITION, ATTITUDE, *[GIMBAL] * (camera.mount == "gimbal"), *[RANGE] * needs_range]
+        self._complete_at, self._warned = time.monotonic(), False
         self._alerts: deque[str] = deque()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mavlink", daemon=True)
         self._thread.start()
 
-    def added_to(self, telemetry: Telemetry) -> Telemetry:
-        return self._vehicle.added_to(telemetry, time.monotonic())
+    def with_telemetry(self, frame: Frame) -> Frame:
+        return replace(frame, telemetry=self._vehicle.added_to(frame.telemetry, frame.read_at - self._delay_s))
+
+    def missing(self) -> list[str]:
+        """What the survey needs, and the autopilot is not sending."""
+        now = time.monotonic()
+        silent = [kind for kind in self._needed if not self._vehicle.is_coming(kind, now)]
+        lost = silent == self._needed and not self._vehicle.is_coming("HEARTBEAT", now)
+        return [_NAMES[kind] for kind in (["HEARTBEAT"] if lost else silent)]
+
+    def warning(self) -> str | None:
+        """Once for each lasting spell without something that is needed."""
+        if not (missing := self.missing()):
+            self._complete_at, self._warned = time.monotonic(), False
+        elif not self._warned and time.monotonic() - self._complete_at > PATIENCE_S:
+            self._warned = True
+            return f"The autopilot sends no {', '.join(missing)}. Check it with crackwatch doctor."
+        return None
 
     def tell(self, alert: AlertEvent) -> None:
         self._alerts.append(alert.text)
@@ -132,7 +84,8 @@ class Autopilot:
         """Uses the port for its bytes alone: its own parser would default to MAVLink 1, which has no gimbal."""
         link = mavlink.MAVLink(port, 1, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER)
         link.robust_parsing = True
-        system, beat_at, alert_at, heard_at = None, 0.0, 0.0, time.monotonic()
+        system, component = None, 0
+        beat_at, ask_at, alert_at, heard_at = 0.0, 0.0, 0.0, time.monotonic()
         while not self._closed.is_set():
             now = time.monotonic()
             if not (port.select(0.05) and (data := port.recv(4096))):
@@ -148,6 +101,7 @@ class Autopilot:
                     and message.autopilot != mavlink.MAV_AUTOPILOT_INVALID
                 ):
                     system = link.srcSystem = message.get_srcSystem()  # ground controls show only the vehicle's texts
+                    component = message.get_srcComponent()
                 if message.get_srcSystem() == system:
                     self._vehicle.hear(message, now)
             if now >= beat_at:
@@ -155,8 +109,18 @@ class Autopilot:
                 link.heartbeat_send(
                     mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, mavlink.MAV_STATE_ACTIVE
                 )
+            if system is not None and now >= ask_at:
+                ask_at = now + _ASK_EVERY_S
+                self._ask_for_telemetry(link, system, component)
             if self._alerts and system is not None and now >= alert_at:
                 alert_at = now + _ALERT_EVERY_S
                 # An old alert is of no use to a pilot who has flown on, so a long queue is cut short and counted.
                 skipped = [self._alerts.popleft() for _ in range(len(self._alerts) - _WAITING_ALERTS)]
                 link.statustext_send(mavlink.MAV_SEVERITY_WARNING, _status_text(self._alerts.popleft(), len(skipped)))
+
+    def _ask_for_telemetry(self, link: Any, system: int, component: int) -> None:
+        """ArduCopter sends none unasked, and forgets the request when it restarts."""
+        for kind, rate_hz in _RATES_HZ.items():
+            if not self._vehicle.is_coming(kind, time.monotonic()):
+                wanted = getattr(mavlink, f"MAVLINK_MSG_ID_{kind}"), 1e6 / rate_hz
+                link.command_long_send(system, component, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, 0, *wanted, *[0] * 5)

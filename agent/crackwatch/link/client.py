@@ -1,5 +1,6 @@
 """A connection to a broker that comes back by itself, in MQTT 5 where the broker speaks it."""
 
+import hashlib
 import os
 import secrets
 import ssl
@@ -32,8 +33,10 @@ class Broker:
         self.protocols = [version for name, version in _PROTOCOLS.items() if settings.protocol in {"auto", name}]
         self.username = unquote(parts.username) if parts.username else settings.username
         self.password = unquote(parts.password) if parts.password else _password(settings)
-        if parts.scheme != "mqtts" and (settings.ca_file or settings.cert_file):
-            raise CrackwatchError("link.ca_file and link.cert_file need an mqtts:// URL; this one is not encrypted")
+        if parts.scheme != "mqtts" and (settings.ca_file or settings.cert_file or settings.fingerprint):
+            raise CrackwatchError(
+                "link.ca_file, link.cert_file and link.fingerprint need an mqtts:// URL; this one is not encrypted"
+            )
         self.tls = _tls(settings) if parts.scheme == "mqtts" else None
 
     def __str__(self) -> str:
@@ -51,6 +54,19 @@ def _password(settings: LinkSettings) -> str | None:
         raise CrackwatchError(f"{settings.password_file} is not UTF-8 text; save it as UTF-8") from None
 
 
+def _pin(context: ssl.SSLContext, fingerprint: str) -> None:
+    """The certificate itself is known, so its names and dates do not matter: a Jetson's clock may be years out."""
+
+    class Pinned(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            super().do_handshake(block)
+            if hashlib.sha256(self.getpeercert(binary_form=True) or b"").hexdigest() != fingerprint:
+                self.close()
+                raise OSError("its certificate is not the one in link.fingerprint")
+
+    context.check_hostname, context.verify_mode, context.sslsocket_class = False, ssl.CERT_NONE, Pinned
+
+
 def _tls(settings: LinkSettings) -> ssl.SSLContext:
     key = "link.ca_file"
     try:
@@ -60,6 +76,8 @@ def _tls(settings: LinkSettings) -> ssl.SSLContext:
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never a prompt
     except OSError as error:
         raise CrackwatchError(f"cannot use {key}: {error.strerror}") from error
+    if settings.fingerprint:
+        _pin(context, settings.fingerprint)
     return context
 
 

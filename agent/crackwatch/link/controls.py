@@ -10,7 +10,8 @@ from crackwatch.model.keyframe import Subject
 from crackwatch.survey.payloads import Command
 
 _log = logging.getLogger(__name__)
-_STALE_S = 10
+OBEYED = "obeyed"
+_ANSWERS = 4
 
 
 def _next_name(element: str | None) -> str:
@@ -25,20 +26,28 @@ class Controls:
 
     def __init__(self, subject: Subject, *, enabled: bool) -> None:
         self.subject, self.enabled, self.paused = subject, enabled, False
-        self._obeyed: deque[Command] = deque(maxlen=64)  # QoS 1 may deliver one twice
+        self._heard: deque[tuple[Command, str]] = deque(maxlen=64)  # QoS 1 may deliver one twice
+
+    @property
+    def answers(self) -> dict[str, str]:
+        return {command.id: answer for command, answer in list(self._heard)[-_ANSWERS:] if command.id}
 
     def obey(self, payload: bytes) -> None:
         command = Command.model_validate_json(payload)
+        if any(command == earlier for earlier, _ in self._heard):
+            return
+        if refusal := self._refusal(command):
+            _log.warning("the command %s is ignored: %s", command.command, refusal)
+        elif command.command == "next_element":
+            face = self.subject.face if command.face is None else command.face or None
+            self.subject = replace(self.subject, element=command.element or _next_name(self.subject.element), face=face)
+        else:
+            self.paused = command.command == "pause"
+        self._heard.append((command, refusal or OBEYED))
+
+    def _refusal(self, command: Command) -> str | None:
         if not self.enabled:
-            _log.warning("the command %s is ignored: link.commands is off", command.command)
-        elif abs((datetime.now(timezone.utc) - command.time).total_seconds()) > _STALE_S:
-            _log.warning(
-                "the command %s is ignored: its time is over %d s from this clock's", command.command, _STALE_S
-            )
-        elif command not in self._obeyed:
-            self._obeyed.append(command)
-            if command.command == "next_element":
-                element = command.element or _next_name(self.subject.element)
-                self.subject = replace(self.subject, element=element, face=command.face)
-            else:
-                self.paused = command.command == "pause"
+            return "link.commands is off"
+        if abs((datetime.now(timezone.utc) - command.time).total_seconds()) > command.valid_s:
+            return f"its time is over {command.valid_s:g} s from the device's clock"
+        return None

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from amqtt.broker import Broker
@@ -29,6 +30,23 @@ class PasswordCheck(BaseAuthPlugin):  # type: ignore[misc]
         return not expected or hmac.compare_digest((session.password or "").encode(), expected.encode())
 
 
+class _Broker(Broker):  # type: ignore[misc]
+    """amqtt keeps a dead connection open for ever, and gives out its will whenever it does close."""
+
+    async def _delete_session(self, client_id: str) -> None:
+        session, handler = self._sessions.get(client_id, (None, None))
+        await super()._delete_session(client_id)
+        if handler:  # the client is back on a new connection
+            session.will_flag = False
+            await handler.handle_connection_closed()
+
+    async def _initialize_client_session(self, *arguments: Any) -> Any:
+        handler, session = await super()._initialize_client_session(*arguments)
+        session.keep_alive *= 1.5  # as MQTT allows
+        handler.handle_read_timeout = lambda: asyncio.ensure_future(handler.handle_connection_closed())
+        return handler, session
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
@@ -36,18 +54,21 @@ def free_port() -> int:
 
 
 @contextmanager
-def embedded_broker(port: int = 0, host: str = LOOPBACK, password: str = "") -> Iterator[str]:
-    """Gives the broker's URL on loopback. Port 0 takes any free one."""
+def embedded_broker(
+    port: int = 0, host: str = LOOPBACK, password: str = "", identity: Path | None = None
+) -> Iterator[str]:
+    """Gives the broker's URL on loopback. Port 0 takes any free one. `identity` holds a certificate and its key."""
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     port = port or free_port()
+    tls = {"ssl": True, "certfile": str(identity), "keyfile": str(identity)} if identity else {}
     config = {
-        "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}"}},
+        "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}", **tls}},
         "plugins": {f"{__name__}.{PasswordCheck.__name__}": {"password": password}},
     }
 
     async def start() -> Any:
-        broker = Broker(config)
+        broker = _Broker(config)
         try:
             await broker.start()
         except BrokerError as error:
@@ -63,7 +84,7 @@ def embedded_broker(port: int = 0, host: str = LOOPBACK, password: str = "") -> 
     try:
         broker = asyncio.run_coroutine_threadsafe(start(), loop).result()
         try:
-            yield f"mqtt://{LOOPBACK}:{port}"
+            yield f"mqtt{'s' if identity else ''}://{LOOPBACK}:{port}"
         finally:
             asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result()
     finally:

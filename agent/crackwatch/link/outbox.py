@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,3 +82,14 @@ def neighbours(folder: Path, destination: str) -> Iterator[Outbox]:
                 yield outbox
             else:
                 outbox.close()
+
+
+def device_of(folder: Path) -> str | None:
+    """The name under which a survey was flown."""
+    with closing(database.connect(folder)) as connection:
+        named = [source.setup.get("device") for source in Store(folder, connection).sources()]
+        # Format 1 recorded it only in the address of a broker.
+        addressed = [
+            row[0].rsplit("/", 1)[1] for row in connection.execute("SELECT destination FROM deliveries ORDER BY rowid")
+        ]
+    return next(filter(None, [*named[::-1], *addressed]), None)

@@ -43,6 +43,7 @@ def _placement(patches: list[Patch]) -> Placement:
         id=keyframe.id,
         segment=largest.face.id,
         element=largest.face.subject.element,
+        face=largest.face.subject.face,
         size=keyframe.size,
         surface_from_frame=rounded(largest.surface_from_frame),
         patches=None if largest.usable.all() else parts,

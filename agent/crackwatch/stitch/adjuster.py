@@ -65,8 +65,11 @@ class Adjuster:
         self._pool.shutdown(wait=False, cancel_futures=True)
         faces = sorted(self._adjusted_at.keys() & self._map.faces.keys())
         if not hurried or sum(len(self._map.members(face)) for face in faces) <= _IN_A_HURRY:
-            for members in map(self._map.members, faces):
-                self._take_whole(*adjusted_whole(members, self._map.links_of(members)), _LAST_MOVE)
+            self.adjust_whole(faces)
+
+    def adjust_whole(self, faces: list[int]) -> None:
+        for members in map(self._map.members, faces):
+            self._take_whole(*adjusted_whole(members, self._map.links_of(members)), _LAST_MOVE)
 
     def _best_of_starts(
         self, members: list[Patch], patch: Patch, own_pose: Homography

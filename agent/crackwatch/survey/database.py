@@ -26,6 +26,9 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
     database = sqlite3.connect(source, timeout=30, check_same_thread=False)
     try:
         database.execute("PRAGMA synchronous = FULL")
+        database.execute(
+            "PRAGMA wal_autocheckpoint = 1"
+        )  # so that the file is whole without its log, even after a kill
         if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             _create(database)
         if _pragma(database, "application_id") != _APPLICATION_ID:

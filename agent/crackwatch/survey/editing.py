@@ -4,12 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from crackwatch.config import CrackSettings, GradingSettings, Settings
+from crackwatch.config import GradingSettings
 from crackwatch.errors import CrackwatchError
 from crackwatch.stitch.anchoring import close_pass
 from crackwatch.survey.ledger import Ledger
 from crackwatch.survey.outputs import write_outputs
-from crackwatch.survey.setup import grading_of
 from crackwatch.survey.store import Store
 
 
@@ -18,10 +17,7 @@ def edit(
 ) -> None:
     """`names` may hold a bridge, an element and a face. Without `segments`, they are given to all."""
     with Store.open(folder, write=True) as store:
-        if not (sources := store.sources()):
-            raise CrackwatchError(f"the survey in {folder} has no pictures yet")
-        limits = CrackSettings(**sources[-1].setup["cracks"])
-        ledger = Ledger(store, Settings(cracks=limits, grading=grading or grading_of(store), alerts=()))
+        ledger = Ledger.resumed(store, grading)
         surface = ledger.map
         if unknown := set(segments) - surface.faces.keys():
             raise CrackwatchError(

@@ -12,8 +12,10 @@ from crackwatch.findings.grading import meets
 from crackwatch.model.cells import CELL_PX
 from crackwatch.model.findings import Changes, Crack, Defect
 from crackwatch.model.geometry import simplified
+from crackwatch.model.keyframe import Subject
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.payloads import AlertEvent, CrackEvent, DefectEvent, Matrix, Summary, rounded
+from crackwatch.survey.reduction import within
 from crackwatch.survey.store import Store
 
 _DEFECT_TOLERANCE_PX = 16
@@ -64,6 +66,8 @@ class Announcer:
     def __init__(self, store: Store, surface: SurfaceMap, rules: Sequence[AlertRule]) -> None:
         self._store, self._map, self._rules = store, surface, rules
         self.news = News()
+        self.subject = Subject()  # what is being flown, for alerts that have no place
+        self._names: dict[tuple[str, int], Subject] = {}  # as last told of each finding
         self._seq: Counter[str] = Counter()
         self._announced: dict[int, Crack] = {}
         self._announced_defects: dict[int, Defect] = {}
@@ -81,13 +85,14 @@ class Announcer:
             self._tell("retracted", self._announced[crack_id])
         for crack_id, counted in sorted(changes.changed.items()):
             crack, others = counted.finding, changes.merged.get(crack_id, [])
-            if others or crack_id not in self._announced or differs(self._announced[crack_id], crack):
+            renamed = self._names.get(("cracks", crack_id)) != self._subject(crack.segment)
+            if others or renamed or crack_id not in self._announced or differs(self._announced[crack_id], crack):
                 self._tell("merged" if others else "updated" if crack_id in self._announced else "new", crack, others)
             for rule in self._rules:
                 if meets(crack, rule):
                     if not any((known, rule.name) in self._alerted for known in [crack_id, *others]):
                         text = f"Crack {crack_id} is {rule.name}: {crack.size_text()}"
-                        self.alert("crack", text, crack_id=crack_id, rule=rule.name)
+                        self.alert("crack", text, crack_id=crack_id, rule=rule.name, segment=crack.segment)
                     self._alerted.add((crack_id, rule.name))
 
     def defects(self, changes: Changes[Defect]) -> None:
@@ -132,6 +137,9 @@ class Announcer:
             self._summary = content
             self._store.log("summary", summary.model_dump_json())
 
+    def _subject(self, segment: int | None) -> Subject:
+        return self._map.faces[segment].subject if segment in self._map.faces else self.subject
+
     def _pose(self, finding: Crack | Defect) -> Matrix | None:
         patch = self._map.patch_at(finding.keyframe, finding.segment)
         return rounded(patch.surface_from_frame) if patch else None
@@ -150,8 +158,10 @@ class Announcer:
         self.news.cracks.append(crack.id)
 
     def _log(self, topic: str, model: type[CrackEvent | DefectEvent | AlertEvent], /, **fields: Any) -> None:
-        event = model(survey=self._store.survey_id, seq=self._seq[topic] + 1, **fields)
-        self._store.log(topic, event.model_dump_json())
+        finding = fields.get("crack") or fields.get("defect")
+        subject = self._subject(finding.segment if finding else fields.get("segment"))
+        event = model(survey=self._store.survey_id, seq=self._seq[topic] + 1, **vars(subject), **fields)
+        self._store.log(topic, within(event.model_dump_json()))
         self._remember(topic, event)
         if isinstance(event, AlertEvent):
             self.news.alerts.append(event)
@@ -163,5 +173,6 @@ class Announcer:
             self._alert_kinds.add(event.kind)
         elif isinstance(event, CrackEvent):
             event.apply(self._announced, event.crack.id, event.crack)
+            self._names[topic, event.crack.id] = Subject(event.bridge, event.element, event.face)
         else:
             event.apply(self._announced_defects, event.defect.id, event.defect)

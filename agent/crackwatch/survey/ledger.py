@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from crackwatch.config import Settings
+from crackwatch.config import CrackSettings, GradingSettings, Settings
+from crackwatch.errors import CrackwatchError
 from crackwatch.findings.census import Census
 from crackwatch.findings.defects import DefectCensus
 from crackwatch.survey.events import Announcer
+from crackwatch.survey.setup import grading_of
 from crackwatch.survey.store import Store
 
 
@@ -17,6 +19,14 @@ class Ledger:
         self.cracks = Census(self.map, store.samples, settings, store.cracks(), next_crack, reviewed)
         self.defects = DefectCensus(self.map, store.defects(), next_defect)
         self.announcer = Announcer(store, self.map, settings.alerts)
+
+    @classmethod
+    def resumed(cls, store: Store, grading: GradingSettings | None = None) -> "Ledger":
+        """With the survey's own limits, and no alert rules: nobody is in the air."""
+        if not (sources := store.sources()):
+            raise CrackwatchError(f"the survey in {store.folder} has no pictures yet")
+        limits = CrackSettings(**sources[-1].setup["cracks"])
+        return cls(store, Settings(cracks=limits, grading=grading or grading_of(store), alerts=()))
 
     @contextmanager
     def transaction(self, *, final: bool = False) -> Iterator[None]:

@@ -31,6 +31,6 @@ def write_outputs(
         write_pictures(store, surface, cracks, out_of_time)
     except OSError as error:
         _log.warning(
-            "the mosaic was not drawn: %s; draw it with: crackwatch report %s", error.strerror or error, folder
+            "the mosaic was not drawn: %s; draw it with: crackwatch finish %s", error.strerror or error, folder
         )
     return document, cracks

@@ -41,6 +41,7 @@ class Status(Message):
     state: State
     survey: Name | None = None
     element: str | None = None
+    face: str | None = None
 
 
 class Health(Message):
@@ -53,6 +54,10 @@ class Health(Message):
     temperature_c: float | None
     outbox: Count = Field(description="Events that the broker has not acknowledged")
     commands: bool = Field(description="Whether the device accepts commands")
+    answers: dict[str, str] | None = Field(
+        default=None, description="For the id of each recent command: `obeyed`, or why it was not"
+    )
+    instance: Name | None = Field(default=None, description="Differs between two agents that share a device name")
 
 
 class OfSurvey(Message):
@@ -72,10 +77,14 @@ class Summary(OfSurvey):
 
 class Numbered(OfSurvey):
     seq: Seq = Field(description="1, 2, 3, ... for each topic of a survey, with no gaps")
+    bridge: str | None = None
+    element: str | None = None
+    face: str | None = None
 
 
 class Change(Numbered):
     event: Literal["new", "updated", "merged", "retracted"]
+    reduced: bool = Field(default=False, description="Its lines were too many to send; the survey has them all")
     merged_ids: list[int] = Field(default_factory=list, description="The ids that end with this event")
     surface_from_keyframe: Matrix | None = Field(
         default=None, description="The pose of the finding's keyframe when its place was worked out"
@@ -126,6 +135,7 @@ class Placement(Record):
     id: Count
     segment: Count
     element: str | None
+    face: str | None = None
     size: tuple[Annotated[int, Field(ge=1, le=100_000)], Annotated[int, Field(ge=1, le=100_000)]]
     surface_from_frame: Matrix
     patches: list[PatchPlacement] | None = Field(
@@ -143,7 +153,9 @@ class Command(Record):
     time: AwareDatetime = Field(description="Now, by the device's clock, which `health` shows")
     command: Order
     element: Name | None = Field(default=None, description="The next element's name; by default the number goes up")
-    face: Name | None = None
+    face: Name | None = Field(default=None, description="By default it stays; empty text clears it")
+    id: Name | None = Field(default=None, description="Under which `health` answers it")
+    valid_s: Annotated[float, Field(gt=0, le=10)] = Field(default=10, description="How late it may still be obeyed")
 
 
 class ReplayRequest(OfSurvey):

@@ -39,6 +39,7 @@ class StoredSource:
     finished: bool
     problems: list[str]
     setup: dict[str, Any]  # the models and settings that it was surveyed with
+    is_camera: bool
 
 
 def _text(name: str) -> str:
@@ -92,7 +93,7 @@ class Store:
 
     def sources(self) -> list[StoredSource]:
         found = self._db.execute(
-            "SELECT id, name, frame, timestamp, finished, problems, setup FROM sources ORDER BY id"
+            "SELECT id, name, frame, timestamp, finished, problems, setup, fingerprint FROM sources ORDER BY id"
         )
         return [
             StoredSource(
@@ -102,8 +103,9 @@ class Store:
                 bool(finished),
                 json.loads(problems),
                 json.loads(setup),
+                fingerprint is None,
             )
-            for source_id, name, frame, timestamp, finished, problems, setup in found
+            for source_id, name, frame, timestamp, finished, problems, setup, fingerprint in found
         ]
 
     def enrol(self, source: Source, setup: dict[str, Any]) -> StoredSource:

@@ -24,8 +24,8 @@ _Choice = TypeVar("_Choice")
 _KEPT_PX = 900
 _SOUND_SHARES = {"sdnet-walls/images": 0.3, "crack-seg/train": 0.22, "uav75/train/images": 0.1, "textures": 0.22}
 _SOUND_SHARES |= {"decks/images": 0.04, "masonry/images": 0.04}
-_MARKS = (lookalikes.graffiti,) * 3 + (lookalikes.joint, lookalikes.runs, lookalikes.hardware) * 2
-_MARKS += (lookalikes.cable, lookalikes.handwriting, lookalikes.scratches)
+_MARKS = [lookalikes.graffiti] * 3 + [lookalikes.joint, lookalikes.runs, lookalikes.hardware] * 2
+_MARKS += [lookalikes.cable, lookalikes.handwriting, lookalikes.scratches]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def project_sources(root: Path) -> AreaSources:
     labelled = []
     for labels in read_labels(root / "mdmcs", photos.MDMCS_COLOURS):
         rebar, rust = labels.region("rebar"), labels.region("corrosion")
-        spall = cv2.morphologyEx(np.uint8(labels.region("spalling") | rebar), cv2.MORPH_OPEN, photos.disc(2)) > 0
+        spall = cv2.morphologyEx((labels.region("spalling") | rebar).view(np.uint8), cv2.MORPH_OPEN, photos.disc(2)) > 0
         # "Corrosion" is a bar in some photos and a stain in others.
         labelled.append(_labelled(labels.image, (spall | rust & spall.any(), rebar), rust))
     sound = [
@@ -83,12 +83,14 @@ class AreaSampleMaker:
 
     def sample(self) -> LabelledPhoto:
         rng, shape = self._rng, (self._size,) * 2
-        trust, regions = np.full(shape, 255, np.uint8), np.zeros(shape, np.uint16)
+        trust: Array = np.full(shape, 255, np.uint8)
+        regions: Array = np.zeros(shape, np.uint16)
+        image: Array
         if rng.random() < self._sources.labelled_share:
             image, trust, regions = self._crop(self._pick(self._sources.labelled), log_uniform(rng, 0.2, 2))
             if rng.random() < 0.4:
-                sound = blurred((regions == 0).astype(np.float32), 1)[..., None]
-                image += sound * (self._painted(image) - image)
+                sound: Array = blurred((regions == 0).astype(np.float32), 1)[..., None]
+                np.add(image, sound * (self._painted(image) - image), out=image)
         else:
             image = self._surface()
             for _ in range(rng.poisson(0.7)):
@@ -104,7 +106,7 @@ class AreaSampleMaker:
         return LabelledPhoto(self._camera.photograph(image), np.zeros(shape, np.uint8), trust, regions)
 
     def _pick(self, choices: Sequence[_Choice]) -> _Choice:
-        return choices[self._rng.integers(len(choices))]
+        return choices[int(self._rng.integers(len(choices)))]
 
     def _window(self, layers: Sequence[Array], view: float, aim: Array | None = None) -> list[Array]:
         """A turned square, `view` times as wide as the picture's shorter side."""

@@ -4,11 +4,13 @@ import http.client
 import json
 import shutil
 import socket
+from contextlib import closing
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import command, events, inbox, read_survey
+from support import Relay, command, events, inbox, read_survey
 
 from crackwatch import CrackwatchError
 from crackwatch.ground.station.live_survey import CrackChange, LiveSurvey
@@ -49,17 +51,28 @@ def test_in_the_field_page_and_broker_need_their_credentials(surveyed, tmp_path)
         ):
             assert ask(ground, path, body, **JSON).status == 403
         cookie = ask(ground, f"/?key={ground.key}").headers["Set-Cookie"].split(";")[0]
-        for login in ("", "crackwatch:guess@"):
-            with pytest.raises(CrackwatchError, match="the broker"), inbox(f"mqtt://{login}{ground.broker}"):
+        printed = yaml.safe_load(ground.instructions().split("\n\n")[1])
+        url, pin = f"mqtts://crackwatch:{ground.broker.password}@{ground.broker}", printed["link"]["fingerprint"]
+        assert printed["mqtt"].split("@")[0] == url.split("@")[0]
+        for wrong, link, why in (
+            (f"mqtts://{ground.broker}", {"fingerprint": pin}, "the broker"),
+            (f"mqtts://crackwatch:guess@{ground.broker}", {"fingerprint": pin}, "the broker"),
+            (url, {"fingerprint": "ab" * 32}, "not the one in link.fingerprint"),
+            (url, {}, "certificate verify failed"),
+            (url.replace("mqtts", "mqtt"), {}, "does it expect TLS"),
+        ):
+            with pytest.raises(CrackwatchError, match=why), inbox(wrong, **link):
                 pass
-        url = f"mqtt://crackwatch:{ground.broker.password}@{ground.broker}"
-        assert f"mqtt: {url.split('@')[0]}@" in ground.instructions()
-        assert command("publish", shutil.copytree(surveyed, tmp_path / "out"), "--mqtt", url).returncode == 0
+        with closing(Relay(ground.broker.port)) as radio:
+            through = url.replace(str(ground.broker), radio.url.removeprefix("mqtt://"))
+            (config := tmp_path / "drone.yaml").write_text(yaml.safe_dump(printed | {"mqtt": through}))
+            assert command("publish", shutil.copytree(surveyed, tmp_path / "out"), "--config", config).returncode == 0
+        assert len(radio.carried) > 5000 and ground.broker.password.encode() not in radio.carried
         (device,) = json.load(ask(ground, "/api/state", Cookie=cookie))["devices"]
         assert sum(device["surveys"][0]["counts"].values()) == 4
     with station(tmp_path, field=True) as again:
-        assert (again.key, again.broker.password) == (ground.key, ground.broker.password)
-    assert (tmp_path / "page-key").stat().st_mode & 0o077 == 0
+        assert (again.key, again.broker.password, again.fingerprint) == (ground.key, ground.broker.password, pin)
+    assert all((tmp_path / name).stat().st_mode & 0o077 == 0 for name in ("page-key", "broker-identity.pem"))
 
 
 @given(st.data())

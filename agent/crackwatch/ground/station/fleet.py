@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import secrets
 import sqlite3
 import threading
 import time
@@ -17,6 +18,7 @@ from crackwatch.errors import CrackwatchError
 from crackwatch.ground.station.journal import Journal
 from crackwatch.ground.station.live_survey import CrackChange, LiveSurvey
 from crackwatch.link.client import Broker, Connection, Listener
+from crackwatch.link.controls import OBEYED
 from crackwatch.survey import payloads
 
 _log = logging.getLogger(__name__)
@@ -25,6 +27,8 @@ _HEARD: dict[str, type[payloads.Record]] = {
 } | {"cracks": CrackChange}
 _MAX_MESSAGE_BYTES, _MAX_DEVICES, _KEPT_SURVEYS = 4_000_000, 500, 10
 _SILENT_S, _ASK_AGAIN_S = 4.0, 2.0
+_COMMAND_S, _ANSWER_S = 3.0, 4.5  # a command that is not answered in time can no longer be obeyed
+_TWINS_S = 10
 _TIME = TypeAdapter(AwareDatetime)
 
 
@@ -35,6 +39,8 @@ class _Device:
     heard_at: float = -_SILENT_S
     clock_ahead: timedelta = timedelta()
     surveys: dict[str, LiveSurvey] = field(default_factory=dict)  # the oldest first
+    earlier_instance: str | None = None
+    twins_at: float = -_TWINS_S  # when an agent was last heard again after another of the same name
 
     @property
     def silent_s(self) -> float:
@@ -106,6 +112,9 @@ class Fleet:
             if message.survey:
                 self._survey(name, message.survey)
         elif isinstance(message, payloads.Health):
+            if device.health and device.health.instance != message.instance:
+                device.twins_at = time.monotonic() if message.instance == device.earlier_instance else device.twins_at
+                device.earlier_instance = device.health.instance
             device.health, device.clock_ahead = (
                 message,
                 _TIME.validate_python(message.time) - datetime.now(timezone.utc),
@@ -152,9 +161,16 @@ class Fleet:
         if not device or not device.health or device.silent_s > _SILENT_S:
             raise CrackwatchError("The device is not on the link, so the command was not sent.")
         # By the device's own clock, which may be years out after a boot without a network.
-        command = payloads.Command.model_validate(order | {"time": datetime.now(timezone.utc) + device.clock_ahead})
+        now, command_id = datetime.now(timezone.utc) + device.clock_ahead, secrets.token_hex(4)
+        command = payloads.Command.model_validate(order | {"time": now, "id": command_id, "valid_s": _COMMAND_S})
         if not self._send(name, "commands", command):
             raise CrackwatchError(f"The broker {self.fault}, so the command was not sent.")
+        deadline = time.monotonic() + _ANSWER_S
+        while not (answer := (device.health.answers or {}).get(command_id)):
+            if time.monotonic() > deadline or self._closed.wait(0.02):
+                raise CrackwatchError(f"{name} did not confirm the command. Check its state before you go on.")
+        if answer != OBEYED:
+            raise CrackwatchError(f"{name} refused the command: {answer}.")
 
     def survey(self, name: str, survey_id: str) -> LiveSurvey | None:
         return self._devices[name].surveys.get(survey_id) if name in self._devices else None
@@ -174,6 +190,8 @@ class Fleet:
                         "name": name,
                         "state": status and status.state,
                         "element": status and status.element,
+                        "face": status and status.face,
+                        "twins": time.monotonic() - device.twins_at < _TWINS_S,
                         "linked": device.silent_s < _SILENT_S,
                         "health": device.health and device.health.model_dump(),
                         "current": current and current["survey"],

@@ -1,8 +1,6 @@
 """Starts the ground station: its broker, its subscriber and its page."""
 
 import logging
-import os
-import secrets
 import socket
 import threading
 from collections.abc import Iterator
@@ -17,6 +15,7 @@ from waitress.server import create_server
 
 from crackwatch.config import LinkSettings
 from crackwatch.errors import CrackwatchError
+from crackwatch.ground.station.credentials import fingerprint, secret
 from crackwatch.ground.station.fleet import Fleet
 from crackwatch.ground.station.folder_survey import FolderSurvey
 from crackwatch.ground.station.journal import Journal
@@ -34,6 +33,7 @@ class Station:
     broker: Broker | None
     embedded: bool
     key: str | None  # of the page, where it is open to the field network
+    fingerprint: str | None  # of its own broker's certificate, likewise
 
     @property
     def url(self) -> str:
@@ -54,16 +54,9 @@ class Station:
                 "Put this in the drone's settings" + (", with the address that it can reach:" if hosts[1:] else ":"),
                 "",
             ]
-            lines += [f"mqtt: mqtt://{login}{host}:{self.broker.port}" for host in hosts] + ["link: {commands: true}"]
+            lines += [f"mqtt: mqtt{'s' if self.key else ''}://{login}{host}:{self.broker.port}" for host in hosts]
+            lines += ["link:", "  commands: true", *([f"  fingerprint: {self.fingerprint}"] if self.key else [])]
         return "\n".join(lines)
-
-
-def _secret(path: Path) -> str:
-    """Made once and kept, so that the drone's settings and the tablet's bookmark outlast a restart."""
-    if not path.exists() or not path.read_text("utf-8-sig").strip():
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-            file.write(secrets.token_hex(10))
-    return path.read_text("utf-8-sig").strip()
 
 
 @contextmanager
@@ -80,16 +73,18 @@ def station(
     host, embedded = _EVERYWHERE if field else LOOPBACK, not broker and not folder
     reviewed = FolderSurvey(folder) if folder else None
     state.mkdir(0o700, parents=True, exist_ok=True)
-    key = _secret(state / "page-key") if field else None
+    key = secret(state / "page-key") if field else None
+    identity = state / "broker-identity.pem"
+    pin = fingerprint(identity) if field and embedded else None
     with ExitStack() as stack:
         try:
             listening = stack.enter_context(socket.create_server((host, port)))
         except (OSError, OverflowError) as error:
             raise CrackwatchError(f"the page cannot listen on port {port}; choose another with --port") from error
         if embedded:
-            password = _secret(state / "broker-password") if field else ""
-            url = stack.enter_context(embedded_broker(broker_port, host, password))
-            broker = Broker(url, LinkSettings(protocol="3.1.1", username=_USERNAME))
+            password = secret(state / "broker-password") if field else ""
+            url = stack.enter_context(embedded_broker(broker_port, host, password, identity if field else None))
+            broker = Broker(url, LinkSettings(protocol="3.1.1", username=_USERNAME, fingerprint=pin))
             broker.password = password
         fleet = None
         if broker:
@@ -99,7 +94,7 @@ def station(
         server = create_server(create_app(fleet, reviewed, key), sockets=[listening], threads=6)
         threading.Thread(target=server.run, name="page", daemon=True).start()
         stack.callback(_stop, server)
-        yield Station(listening.getsockname()[1], broker, embedded, key)
+        yield Station(listening.getsockname()[1], broker, embedded, key, pin)
 
 
 def _stop(server: Any) -> None:
