@@ -24,7 +24,7 @@ test-exhaustive: .venv/.development
 test-jetpack: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python 3.10 .venv-jetpack
 	$(BIN)/uv pip install --quiet --python .venv-jetpack -e ".[test,mavlink]" "numpy<2" "opencv-python-headless==4.8.*"
-	.venv-jetpack/bin/pytest -n 2 --dist worksteal --ignore tests/training -m "not (install or lengthy or exhaustive)"
+	.venv-jetpack/bin/pytest -n 2 --dist worksteal --ignore tests/training -m "not (browser or install or lengthy or exhaustive)"
 
 bench: .venv/.development
 	$(BIN)/python benchmarks/speed.py

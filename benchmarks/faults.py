@@ -50,7 +50,7 @@ def fly_once(shot: support.Film, url: str, chance: random.Random, faults: Counte
         ):
             heard.append(("status", {"state": "launched"}))
             (agent := processes.Process(target=crackwatch.run, args=(shot.video, out, settings))).start()
-            support.eventually(lambda: heard.states[-1] != "launched")
+            support.eventually(lambda: heard.states[-1] != "launched" or not agent.is_alive())
             while agent.is_alive():
                 agent.join(chance.expovariate(3))
                 kind = chance.choice(["kills", "cuts", "cuts"])

@@ -28,7 +28,7 @@ def main(source: str) -> None:
     import cv2
 
     from crackwatch.flight import loop
-    from crackwatch.infer.networks import _Network
+    from crackwatch.infer.networks import Network
 
     cv2.setNumThreads(1)
     spent: Counter[str] = Counter({"imports": time.process_time()})
@@ -51,9 +51,9 @@ def main(source: str) -> None:
             module = importlib.import_module(".".join(["crackwatch", *path[: len(path) - in_class]]))
             clock(getattr(module, path[-1]) if in_class else module, name, stage)
     clock(loop, "write_outputs", "mosaic", time.process_time)
-    load = _Network.__init__
+    load = Network.__init__
 
-    def loaded(network: _Network, *arguments: Any) -> None:
+    def loaded(network: Network, *arguments: Any) -> None:
         load(network, *arguments)
         # A GPU's work shows only on the wall clock.
         clock(
@@ -63,7 +63,7 @@ def main(source: str) -> None:
             time.thread_time if "cpu" in network.engine.backend else time.perf_counter,
         )
 
-    _Network.__init__ = loaded
+    Network.__init__ = loaded
     with tempfile.TemporaryDirectory() as out:
         loop.run(source, out)
     spent["decoding, store and the rest"] = time.process_time() - sum(spent.values())

@@ -28,7 +28,7 @@ channels:
         payload: {$ref: '#/components/schemas/CrackEvent'}
   defects:
     address: crackwatch/{device}/defects
-    summary: Each change to the list of a detector's other classes. Durable.
+    summary: Each change to the list of area defects. Durable.
     parameters:
       device: {description: The agent's device setting}
     messages:
@@ -52,7 +52,7 @@ channels:
         payload: {$ref: '#/components/schemas/Health'}
   thumbnails:
     address: crackwatch/{device}/thumbnails
-    summary: A small picture of a crack.
+    summary: A small picture of a finding.
     parameters:
       device: {description: The agent's device setting}
     messages:
@@ -181,6 +181,12 @@ components:
           - {type: 'null'}
           default: null
           title: Crack Id
+        defect_id:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          title: Defect Id
         rule:
           anyOf:
           - {type: string}
@@ -212,7 +218,7 @@ components:
           - {type: 'null'}
           default: null
           title: Position S
-      required: [format, time, survey, seq, bridge, element, face, kind, text, crack_id, rule, segment, box, position_s]
+      required: [format, time, survey, seq, bridge, element, face, kind, text, crack_id, defect_id, rule, segment, box, position_s]
       title: AlertEvent
       type: object
     Command:
@@ -448,7 +454,7 @@ components:
       title: CrackEvent
       type: object
     Defect:
-      description: A finding that is an area.
+      description: A finding that is an area. docs/survey.md describes each field.
       properties:
         id: {title: Id, type: integer}
         segment: {title: Segment, type: integer}
@@ -465,7 +471,55 @@ components:
           title: Box
           type: array
         keyframe: {title: Keyframe, type: integer}
-      required: [id, segment, kind, confidence, box, keyframe]
+        outline:
+          items:
+            items: {type: number}
+            type: array
+          title: Outline
+          type: array
+        area_px:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          title: Area Px
+        area_m2:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          title: Area M2
+        across_mm:
+          anyOf:
+          - {type: number}
+          - {type: 'null'}
+          default: null
+          title: Across Mm
+        condition_state:
+          anyOf:
+          - {type: integer}
+          - {type: 'null'}
+          default: null
+          title: Condition State
+        state_reason:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: State Reason
+        seen_at:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          title: Seen At
+        position:
+          anyOf:
+          - {$ref: '#/components/schemas/Position'}
+          - {type: 'null'}
+          default: null
+      required: [id, segment, kind, confidence, box, keyframe, outline, area_px, area_m2, across_mm, condition_state, state_reason,
+        seen_at, position]
       title: Defect
       type: object
     DefectEvent:
@@ -721,7 +775,7 @@ components:
       title: Placement
       type: object
     Position:
-      description: Of the camera when it saw the crack.
+      description: Of the camera when it saw the finding.
       properties:
         latitude: {title: Latitude, type: number}
         longitude: {title: Longitude, type: number}
@@ -739,8 +793,9 @@ components:
         time: {description: 'When it happened, in UTC (ISO 8601)', title: Time, type: string}
         survey: {maxLength: 200, title: Survey, type: string}
         keyframe: {exclusiveMaximum: 2147483648, minimum: 0, title: Keyframe, type: integer}
+        coarse: {default: false, description: 'On a slow link, a tiny one comes first', title: Coarse, type: boolean}
         jpeg: {description: A JPEG file in base64, title: Jpeg, type: string}
-      required: [format, time, survey, keyframe, jpeg]
+      required: [format, time, survey, keyframe, coarse, jpeg]
       title: Preview
       type: object
     ReplayRequest:
@@ -750,11 +805,24 @@ components:
         survey: {maxLength: 200, title: Survey, type: string}
         topic:
           default: cracks
-          enum: [cracks, defects, alerts, pictures]
+          enum: [cracks, defects, alerts, pictures, close_up]
           title: Topic
           type: string
         from_seq: {default: 1, exclusiveMaximum: 2147483648, minimum: 1, title: From Seq, type: integer}
         to_seq: {default: 2147483647, exclusiveMaximum: 2147483648, minimum: 1, title: To Seq, type: integer}
+        crack_id:
+          anyOf:
+          - {exclusiveMaximum: 2147483648, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          description: For a close-up
+          title: Crack Id
+        defect_id:
+          anyOf:
+          - {exclusiveMaximum: 2147483648, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          title: Defect Id
       required: [survey]
       title: ReplayRequest
       type: object
@@ -815,8 +883,15 @@ components:
         format: {const: 1, default: 1, title: Format, type: integer}
         time: {description: 'When it happened, in UTC (ISO 8601)', title: Time, type: string}
         survey: {maxLength: 200, title: Survey, type: string}
-        crack_id: {exclusiveMaximum: 2147483648, minimum: 0, title: Crack Id, type: integer}
+        crack_id: {description: 0 for an area defect, exclusiveMaximum: 2147483648, minimum: 0, title: Crack Id, type: integer}
+        defect_id:
+          anyOf:
+          - {exclusiveMaximum: 2147483648, minimum: 0, type: integer}
+          - {type: 'null'}
+          default: null
+          title: Defect Id
+        large: {default: false, description: 'Larger and outlined, as for an alert', title: Large, type: boolean}
         jpeg: {description: A JPEG file in base64, title: Jpeg, type: string}
-      required: [format, time, survey, crack_id, jpeg]
+      required: [format, time, survey, crack_id, defect_id, large, jpeg]
       title: Thumbnail
       type: object

@@ -71,6 +71,12 @@ def surveyed(flight, tmp_path_factory):
     return out
 
 
+@pytest.fixture
+def out(surveyed, tmp_path):
+    """A copy of it."""
+    return shutil.copytree(surveyed, tmp_path / "out")
+
+
 @pytest.fixture(scope="session")
 def long_flight(flight, tmp_path_factory) -> Film:
     """The same wall, flown slowly: some twenty seconds in real time."""

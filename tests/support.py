@@ -1,5 +1,6 @@
 """Real parts that tests set up: films, a broker, a subscriber, the command."""
 
+import csv
 import json
 import shutil
 import socket
@@ -29,6 +30,7 @@ from crackwatch.simulate.flight import Camera, views, write_video
 from crackwatch.simulate.strokes import crack_path
 from crackwatch.simulate.wall import TrueCrack, Wall
 from crackwatch.survey.events import TOLERANCES
+from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.store import Store
 
 ROOT = Path(__file__).parent.parent
@@ -71,6 +73,16 @@ def survey_of(source, out, **settings):
 def events(folder, topic):
     with Store.open(folder) as store:
         return list(store.events(topic))
+
+
+def reviewed(folder):
+    """Its findings as page and report have them, by key."""
+    with Store.open(Path(folder)) as store:
+        return ReviewedSurvey(store).by_key
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
 def assert_each_crack_once(survey, shot):
@@ -233,7 +245,7 @@ class Relay:
 
     def __init__(self, port, bytes_s=None):
         self.target, self.bytes_s, self.silent, self.sockets = port, bytes_s, False, []
-        self.carried = bytearray()
+        self.carried, self.refusing = bytearray(), False
         self.server = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self.server.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -243,6 +255,8 @@ class Relay:
             while True:
                 near, far = self.server.accept()[0], socket.create_connection(("127.0.0.1", self.target))
                 self.sockets += [near, far]
+                if self.refusing:
+                    self.cut([near, far])
                 for pair in ((near, far), (far, near)):
                     threading.Thread(target=self._carry, args=pair, daemon=True).start()
 

@@ -53,7 +53,8 @@ def test_pips_opencv_stays_off_a_jetson(kernel, opencv):
     assert ("opencv-python-headless" in wanted) == opencv
 
 
-def test_weights_and_checkpoints_stay_under_30_mb():
+def test_weights_and_checkpoints_stay_under_45_mb():
     files = [*ROOT.glob("agent/crackwatch/models/*.onnx"), *ROOT.glob("export/crackwatch_export/checkpoints/*.pt")]
-    assert len(files) == 6
-    assert sum(file.stat().st_size for file in files) < 30e6
+    assert len(files) == 8
+    assert sum(file.stat().st_size for file in files) < 45e6
+    assert (ROOT / "agent/crackwatch/models/area-net.onnx").stat().st_size < 10e6

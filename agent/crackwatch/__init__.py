@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from crackwatch.ground.compare.changes import compare
     from crackwatch.ground.report.deliverables import write_report
     from crackwatch.model.findings import Crack
+    from crackwatch.survey.editing import edit
 
 __all__ = [
     "Crack",
@@ -22,6 +23,7 @@ __all__ = [
     "CrackwatchError",
     "Settings",
     "compare",
+    "edit",
     "finish",
     "load_settings",
     "measure_width",
@@ -39,6 +41,7 @@ _MODULES = {
     "write_report": "ground.report.deliverables",
     "load_settings": "config",
     "measure_width": "findings.width",
+    "edit": "survey.editing",
     "finish": "flight.finishing",
     "run": "flight.loop",
     "segment": "flight.single_photos",

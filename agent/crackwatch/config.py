@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Angle = Annotated[float, Field(ge=0, le=90)]
 
 _MAX_FILE_BYTES = 100_000
-_PATH_KEYS = ("out", "detector", "segmenter", "source", "calibration")
+_PATH_KEYS = ("out", "detector", "segmenter", "areas", "source", "calibration")
 
 
 def default_device() -> str:
@@ -90,6 +90,7 @@ class GradingSettings(_Section):
     reinforced_mm: tuple[Positive, Positive] = (0.30, 1.27)
     prestressed_mm: tuple[Positive, Positive] = (0.10, 0.23)
     spacing_m: tuple[Positive, Positive] = (0.3, 0.9)
+    spall_mm: Positive = 150
 
     @field_validator("reinforced_mm", "prestressed_mm", "spacing_m")
     @classmethod
@@ -103,8 +104,21 @@ class GradingSettings(_Section):
         return self.reinforced_mm if self.concrete == "reinforced" else self.prestressed_mm
 
 
+class ReportSettings(_Section):
+    firm: str | None = None
+    logo: Path | None = None
+    inspector: str | None = None
+    issued: str | None = None
+    units: Literal["metric", "us"] = "metric"
+
+    @field_validator("units", mode="before")
+    @classmethod
+    def _any_case(cls, units: object) -> object:
+        return units.lower() if isinstance(units, str) else units
+
+
 class AlertRule(_Section):
-    """A crack meets a rule when it meets every limit that the rule gives."""
+    """A finding meets a rule when it meets every limit that the rule gives."""
 
     name: str
     min_width_mm: Positive | None = None
@@ -113,6 +127,15 @@ class AlertRule(_Section):
     min_length_px: Positive | None = None
     orientation: Orientation | None = None
     without_scale: bool = False  # only for cracks that have no millimetres
+    defect: str | None = None  # the kind of area that it is for, instead of cracks
+    min_area_m2: Positive | None = None
+
+    @model_validator(mode="after")
+    def _for_one_kind(self) -> "AlertRule":
+        for_cracks = self.model_dump(exclude={"name", "defect", "min_area_m2"}, exclude_defaults=True)
+        if for_cracks if self.defect else self.min_area_m2:
+            raise ValueError("min_area_m2 goes with defect, and the other limits are for cracks")
+        return self
 
 
 class Settings(_Section):
@@ -125,6 +148,7 @@ class Settings(_Section):
     to_s: Positive | None = None
     detector: str = "yolo11n-simam"
     segmenter: str = "wide-cracknet"
+    areas: str = "area-net"
     defect_confidence: Annotated[float, Field(gt=0, le=1)] = 0.25
     backend: Backend = "auto"
     mavlink: str | None = None
@@ -149,11 +173,13 @@ class Settings(_Section):
     link: LinkSettings = LinkSettings()
     cracks: CrackSettings = CrackSettings()
     grading: GradingSettings = GradingSettings()
+    report: ReportSettings = ReportSettings()
     alerts: tuple[AlertRule, ...] = (
         AlertRule(name="wide", min_width_mm=1.27),
         AlertRule(name="long", min_length_mm=1000, min_width_mm=0.3),
         AlertRule(name="diagonal", min_length_mm=300, min_width_mm=0.3, orientation="diagonal"),
         AlertRule(name="large", min_length_px=300, without_scale=True),
+        AlertRule(name="exposed rebar", defect="exposed_rebar"),
     )
 
     @model_validator(mode="after")
@@ -206,6 +232,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "link.": LinkSettings,
     "cracks.": CrackSettings,
     "grading.": GradingSettings,
+    "report.": ReportSettings,
 }
 
 
@@ -242,28 +269,28 @@ def _read(path: Path) -> dict[str, Any]:
             beside = path.parent / Path(value).expanduser()
             if key in {"out", "calibration"} or (len(value) < 255 and beside.exists()):
                 values[key] = str(beside)
-    if isinstance(link := values.get("link"), dict):
-        link |= {
+    for section in (each for each in (values.get("link"), values.get("report")) if isinstance(each, dict)):
+        section |= {
             key: path.parent / Path(name).expanduser()
-            for key, name in link.items()
-            if key.endswith("_file") and isinstance(name, str)
+            for key, name in section.items()
+            if key.endswith(("_file", "logo")) and isinstance(name, str)
         }
     return values
 
 
-def _explain(error: ValidationError) -> str:
+def explain(error: ValidationError, what: str = "setting") -> str:
     problem = error.errors()[0]
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         known = [prefix + name for prefix, section in SECTIONS.items() for name in section.model_fields]
-        close = difflib.get_close_matches(key, known, 1)
-        return f"unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else "")
+        close = difflib.get_close_matches(key, known, 1) if what == "setting" else []
+        return f"unknown {what} {key!r}" + (f"; did you mean {close[0]}?" if close else "")
     given = (
         ""
         if key in {"mqtt", "source"} or isinstance(problem["input"], (dict, list))
         else f" (got {problem['input']!r})"
     )
-    return f"{f'setting {key}' if key else 'settings'}: {problem['msg'].removeprefix('Value error, ')}{given}"
+    return f"{f'{what} {key}' if key else f'{what}s'}: {problem['msg'].removeprefix('Value error, ')}{given}"
 
 
 def load_settings(path: str | Path | None = None, **overrides: Any) -> Settings:
@@ -272,4 +299,4 @@ def load_settings(path: str | Path | None = None, **overrides: Any) -> Settings:
     try:
         return Settings.model_validate(values | {key: value for key, value in overrides.items() if value is not None})
     except ValidationError as error:
-        raise CrackwatchError(_explain(error)) from None
+        raise CrackwatchError(explain(error)) from None

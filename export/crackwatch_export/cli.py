@@ -113,7 +113,7 @@ def _evaluate(arguments: Namespace) -> None:
     from crackwatch.config import load_settings
     from crackwatch_export.evaluation.report import evaluate
 
-    settings = load_settings(arguments.config, detector=arguments.detector)
+    settings = load_settings(arguments.config, detector=arguments.detector, areas=arguments.areas)
     evaluate(arguments.sets, arguments.segmenter or [settings.segmenter], settings, arguments.out)
     print(f"All figures and the worst cases are in {arguments.out}.")
 
@@ -167,13 +167,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     export.set_defaults(handler=_export)
 
     evaluate = commands.add_parser("evaluate", help="measure models on labelled photos, as the agent runs them")
-    sets_help = f"{_SETS_HELP}; SET@8 allows 8 px and SET@x2 enlarges it; or a CSV file of measured widths"
+    sets_help = (
+        f"{_SETS_HELP}; SET@8 allows 8 px, SET@x2 enlarges it, SET@spalling has masks of that; "
+        "or a CSV file of measured widths"
+    )
     evaluate.add_argument("sets", nargs="+", type=Path, metavar="SET", help=sets_help)
     evaluate.add_argument("--out", type=Path, required=True, help="for figures.json and sheets of the worst cases")
     evaluate.add_argument(
         "--segmenter", action="append", help="a name, an ONNX file, or ridge for the baseline; may be repeated"
     )
     evaluate.add_argument("--detector", help="an ONNX file instead of the shipped detector")
+    evaluate.add_argument("--areas", help="an ONNX file instead of the shipped area model, or none")
     evaluate.add_argument("--config", help="the agent's YAML settings")
     evaluate.set_defaults(handler=_evaluate)
 

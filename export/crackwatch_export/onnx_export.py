@@ -14,7 +14,6 @@ from crackwatch.infer.networks import MODEL_FORMAT
 from crackwatch.infer.reference import write_reference
 from crackwatch.simulate.wall import sample_wall
 from crackwatch_export.checkpoint import Checkpoint
-from crackwatch_export.networks.base import Segmenter
 
 # What JetPack 6's ONNX Runtime and TensorRT 8.6 read.
 _OPSET, _IR_VERSION = 17, 8
@@ -25,9 +24,7 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
     network = checkpoint.network.float().eval()
     image = sample_wall(TILE_PX).image
     tiles = torch.from_numpy(np.stack([image, image[::-1]]))
-    output_axes = (
-        {0: "batch", 2: "height", 3: "width"} if isinstance(network, Segmenter) else {0: "batch", 2: "anchors"}
-    )
+    output_axes = {0: "batch", 2: "anchors"} if network.task == "detect" else {0: "batch", 2: "rows", 3: "columns"}
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     with torch.no_grad(), warnings.catch_warnings():
@@ -48,9 +45,9 @@ def export(checkpoint: Checkpoint, path: Path, threshold: float | None = None) -
     metadata = {
         "crackwatch_format": MODEL_FORMAT,
         "network": checkpoint.name,
-        "task": "crack-mask" if isinstance(network, Segmenter) else "detect",
+        "task": network.task,
         "names": dict(enumerate(checkpoint.classes)),
-        "imgsz": [TILE_PX, TILE_PX],
+        "imgsz": [network.input_px] * 2,
         **network.defaults,
         "threshold": threshold or checkpoint.threshold or network.defaults["threshold"],
         "steps": checkpoint.step,

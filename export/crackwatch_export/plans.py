@@ -9,6 +9,7 @@ import torch
 
 from crackwatch.arrays import Grey, Image
 from crackwatch.errors import CrackwatchError
+from crackwatch.model.findings import kind_of
 from crackwatch_export.checkpoint import Checkpoint
 from crackwatch_export.data import area_samples, samples
 from crackwatch_export.data.formats import Colour, read_labels
@@ -73,7 +74,7 @@ def area_plan(network: Network, sources: area_samples.AreaSources, seed: int, pa
 
 def area_classes(names: Sequence[str]) -> list[str]:
     """The shipped ones first, so that they are never forgotten."""
-    return list(dict.fromkeys([*area_samples.CLASSES, *(name for name in names if not is_crack(name))]))
+    return list(dict.fromkeys([*area_samples.CLASSES, *(kind_of(name) for name in names if not is_crack(name))]))
 
 
 def follow_paper(

@@ -22,6 +22,7 @@ from crackwatch.findings.orientation import classify
 from crackwatch.findings.pattern import cell_size
 from crackwatch.findings.tracing import trace
 from crackwatch.infer.inspector import Inspection, Request
+from crackwatch.infer.networks import Detections
 from crackwatch.infer.tiling import Tiler
 from crackwatch.model.findings import Crack
 from crackwatch.model.geometry import resampled
@@ -161,11 +162,13 @@ def test_a_crack_is_followed_far_beyond_its_box(monkeypatch):
     wall = generate_wall((1900, 700), 7, [support.crack((100, 300), 3, 1700)])
     finder = CrackFinder()
     finder.inspector.detector = (detector := Mock(crack_classes=[0]))
-    detector.side_effect = lambda tiles, _least: [np.empty((0, 6)) for _ in tiles]
+    detector.side_effect = lambda tiles, _least: [Detections(np.empty((0, 6))) for _ in tiles]
     assert len(finder(wall.image).cracks) == 1  # the coarse look needs no box
     monkeypatch.setattr(finder.inspector, "_coarse_look", lambda *_: np.zeros((2, 200, 500), np.uint8))
     box, nothing = np.array([[100.0, 280, 150, 330, 0.9, 0]]), np.empty((0, 6))
-    detector.side_effect = lambda tiles, _least: [nothing if index else box for index, _ in enumerate(tiles)]
+    detector.side_effect = lambda tiles, _least: [
+        Detections(nothing if index else box) for index, _ in enumerate(tiles)
+    ]
     assert [found.length_px for found in finder(wall.image).cracks] == [
         pytest.approx(wall.cracks[0].length_px, rel=0.05)
     ]

@@ -1,6 +1,7 @@
 """Only what was legible counts as inspected, and millimetres do not stop unnoticed."""
 
 import itertools
+import re
 
 import cv2
 import numpy as np
@@ -51,7 +52,9 @@ def test_a_hole_wider_than_a_frame_is_a_gap(tmp_path):
     ring = resampled(np.array([(440.0, 270), (2240, 270), (2240, 1500), (440, 1500), (440, 400)]), 40)
     survey = surveyed_from(views(generate_wall((2700, 1800), 72, 0).image, poses(ring, CAMERA, 1), CAMERA, 1), tmp_path)
     assert [np.ptp(gap, axis=0) for gap in gaps(survey)] == [pytest.approx([1000, 780], abs=100)]
-    assert "gaps in yellow: 1" in (crackwatch.write_report(tmp_path / "out") / "report.html").read_text("utf-8")
+    assert "1 gap within them, drawn in yellow" in (
+        crackwatch.write_report(tmp_path / "out") / "report.html"
+    ).read_text("utf-8")
 
 
 LOST_IN_THE_GUST = known_fault(
@@ -95,7 +98,8 @@ def test_a_crack_that_leaves_the_inspected_surface_is_at_least_that_long(wall, t
         "diagonal": False,
         "horizontal": True,
     }
-    assert (crackwatch.write_report(tmp_path / "out") / "report.html").read_text("utf-8").count("at least 8") == 1
+    report = (crackwatch.write_report(tmp_path / "out") / "report.html").read_text("utf-8")
+    assert len(set(re.findall(r"at least \d+ \w+", report))) == 1 and "at least 8" in report
 
 
 def test_a_small_sound_face_is_kept(pictures, tmp_path):

@@ -96,7 +96,7 @@ def test_a_crack_round_a_corner_is_on_both_faces_everywhere(filmed, tmp_path):
     assert on_each == pytest.approx([found["length_mm"] / 2] * 2, rel=0.2)
 
     report = crackwatch.write_report(tmp_path)
-    assert "Shares an edge with" in (report / "report.html").read_text("utf-8")
+    assert "2 faces, which share edges" in (report / "report.html").read_text("utf-8")
     with zipfile.ZipFile(report / "labels.zip") as archive:
         labels = json.loads(archive.read("annotations/instances_default.json"))["annotations"]
     assert {each["attributes"]["crack"] for each in labels} == {each["id"] for each in survey["cracks"]}

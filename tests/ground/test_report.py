@@ -1,28 +1,28 @@
 import json
+import re
 import shutil
+import subprocess
 import zipfile
+from collections import Counter
 
 import cv2
 import ezdxf
 import numpy as np
 import pytest
-from support import command, crack, film, read_survey, survey_of
+from support import command, read_survey, survey_of, table
 
 import crackwatch
-from crackwatch.ground.report import maps
+from crackwatch.ground.report import mosaics
+from crackwatch.ground.report.fonts import missing_fonts
 from crackwatch.model.geometry import path_length
-from crackwatch.simulate.flight import Camera, flight_over
-from crackwatch.simulate.wall import TrueCrack, generate_wall
-from crackwatch.survey.reviews import Review, save_review
-from crackwatch.survey.store import Store
+from crackwatch.simulate.wall import generate_wall
 
 
 @pytest.fixture(scope="module")
 def reported(surveyed, tmp_path_factory):
     """With its first crack rejected."""
     out = shutil.copytree(surveyed, tmp_path_factory.mktemp("reported") / "out")
-    with Store.open(out) as store:
-        save_review(store, store.cracks()[0].finding, Review(verdict="rejected"))
+    crackwatch.edit(out, {"op": "review", "findings": ["crack-1"], "verdict": "rejected"})
     (out / "report").mkdir()
     for name in ("my notes.txt", "cracks.geojson"):
         (out / "report" / name).touch()
@@ -31,9 +31,17 @@ def reported(surveyed, tmp_path_factory):
 
 def test_a_new_report_replaces_only_its_own_files(reported):
     assert sorted(path.name for path in reported[0].iterdir()) == [
-        "cracks.csv", "cracks.dxf", "labels.zip", "mosaic.jpg", "my notes.txt", "report.html", "report.pdf"
+        "cracks.csv", "cracks.dxf", "labels.zip", "mosaic.jpg", "my notes.txt", "quantities.csv",
+        "report.html", "report.pdf",
     ]  # fmt: skip
-    assert "http" not in (reported[0] / "report.html").read_text("utf-8").replace("http-equiv", "").split("base64")[0]
+    assert (
+        "http"
+        not in (reported[0] / "report.html")
+        .read_text("utf-8")
+        .replace("http-equiv", "")
+        .replace("http://www.w3.org/2000/svg", "")
+        .split("base64")[0]
+    )
 
 
 def test_the_drawing_is_in_millimetres_with_layers_by_width(reported):
@@ -64,7 +72,7 @@ def test_the_labels_lie_on_the_cracks_that_stand(reported):
 
 
 def test_a_mosaic_too_large_for_one_file_comes_in_sheets_that_fit_together(reported, tmp_path, monkeypatch):
-    monkeypatch.setattr(maps, "_SHEET_PIXELS", 800 * 800)
+    monkeypatch.setattr(mosaics, "_SHEET_PIXELS", 800 * 800)
     sheets = crackwatch.write_report(shutil.copytree(reported[0].parent, tmp_path / "out"))
     assert len(list(sheets.glob("mosaic*.jpg"))) == 6
     sheet, whole = cv2.imread(str(sheets / "mosaic-x800-y0.jpg")), cv2.imread(str(reported[0] / "mosaic.jpg"))
@@ -86,53 +94,50 @@ def test_positions_give_geojson(flight, tmp_path):
     assert (out / "cracks-px.dxf").exists() and not (out / "cracks.dxf").exists()
 
 
-@pytest.fixture(scope="module")
-def years_apart(tmp_path_factory):
-    """One wall, flown the second time backwards, rolled, and with another camera."""
-    folder = tmp_path_factory.mktemp("years")
-    same, grown = [crack((300, 300), 70, 400), crack((1500, 950), -10, 450, 5, 1)], crack((800, 250), 20, 700, 2.5, 2)
-    before, after = [*same, TrueCrack(grown.path[:120], 2.5)], [*same, grown, crack((700, 1000), -40, 300, 2, 3)]
-    for name, cracks, camera, way in (
-        ("old", before, Camera(size=(960, 540)), 1),
-        ("new", after, Camera(size=(1120, 630), roll_deg=6), -1),
-    ):
-        shot = film(
-            folder / f"{name}.mp4",
-            generate_wall((2200, 1300), 21, cracks),
-            flight_over((2200, 1300), camera, len(cracks), 35)[::way],
-            camera,
-        )
-        survey_of(shot.video, folder / name)
-    return folder
+def pdf_text(path, *options):
+    return " ".join(subprocess.check_output(["pdftotext", "-layout", *options, path, "-"], text=True).split())
 
 
-def test_compare_finds_the_added_and_the_lengthened_crack_and_nothing_else(years_apart):
-    result = command("compare", years_apart / "old", years_apart / "new", "--json")
-    lengths = {each["id"]: each["length_px"] for each in read_survey(years_apart / "new")["cracks"]}
-    changes = json.loads(result.stdout)["changes"]
-    assert len(changes) == 2
-    assert {change["kind"]: lengths[change["new_id"]] for change in changes} == pytest.approx(
-        {"new": 300, "longer": 700}, rel=0.1
+def test_quantities_are_true_and_the_same_in_every_form(flight, surveyed, need, tmp_path):
+    need("pdftotext")
+    report, true = crackwatch.write_report(surveyed, tmp_path), Counter()
+    for each in flight.wall.cracks:
+        true["3" if 0.4 * each.width_px > 1.27 else "2"] += each.length_px * 0.4 / 1000
+    stated = {row["state"]: float(row["quantity"]) for row in table(report / "quantities.csv")}
+    assert stated == pytest.approx(true, rel=0.1)
+    row = f"pier 2 Cracking (1130) m {stated['2']:.2f} {stated['3']:.2f} {sum(stated.values()):.2f}"
+    page = (report / "report.html").read_text("utf-8")
+    assert row in " ".join(re.sub(r"<[^>]*>", " ", page).split()) and row in pdf_text(report / "report.pdf")
+    first = pdf_text(report / "report.pdf", "-l", "1")
+    assert all(
+        words in first for words in ("Look at these first", "Not looked for", "can miss", "0 of the 4", "Signature")
     )
-    assert [change.kind for change in crackwatch.compare(years_apart / "new", years_apart / "old")] == ["not_found"]
-    assert command("compare", years_apart / "old", years_apart / "old").stdout == "No crack has changed.\n"
+    links, anchors = set(re.findall(r'href="#([^"]*)"', page)), set(re.findall(r' id="([^"]*)"', page))
+    assert links <= anchors and {"card-crack-1", "row-crack-1", "sheet-1"} <= links
+    assert (report / "report.pdf").read_bytes().count(b"/Link") >= 4 * 4
 
 
-def test_compare_tells_a_wider_crack_and_one_that_was_not_covered(years_apart, tmp_path):
-    wall = generate_wall((2200, 1300), 21, [crack((300, 300), 70, 400, 6)])
-    (photos := tmp_path / "photos").mkdir()
-    cv2.imwrite(
-        str(photos / "near.png"),
-        cv2.resize(wall.image[150:850, 100:760], None, fx=1.3, fy=1.3, interpolation=cv2.INTER_CUBIC),
+def test_several_surveys_in_us_units_under_a_firms_name(out, need, tmp_path):
+    need("pdftotext")
+    cv2.imwrite(str(tmp_path / "sound.png"), generate_wall((900, 600), 1, 0).image)
+    survey_of(tmp_path / "sound.png", tmp_path / "sound", mm_per_px=0.2, bridge="Mill bridge", element="Опора 5 mm")
+    (config := tmp_path / "firm.yaml").write_text(
+        "report: {firm: A & B, logo: sound.png, inspector: N. N., issued: 3 May, units: US}"
     )
-    survey_of(photos, tmp_path / "near")
-    assert [change.kind for change in crackwatch.compare(years_apart / "old", tmp_path / "near")] == [
-        "wider",
-        "not_covered",
-        "not_covered",
-    ]
+    assert command("report", out, tmp_path / "sound", "--out", tmp_path / "both", "--config", config).returncode == 0
+    text = pdf_text(tmp_path / "both/report.pdf")
+    assert all(words in text for words in ("A & B", "N. N.", "3 May", "Crack A-1", "Опора 5 mm None found", " ft²"))
+    assert " mm" not in text.replace("Опора 5 mm", "") and {
+        row["unit"] for row in table(tmp_path / "both/quantities.csv")
+    } == {"ft"}
+    assert "counted twice" not in text and "twice" in command("report", out, out).stderr
+    conclusion = pdf_text(crackwatch.write_report(tmp_path / "sound") / "report.pdf", "-l", "1")
+    assert (
+        "No crack and no other defect was found. Inspected: 0.02" in conclusion
+        and "finer than about 0.24 mm" in conclusion
+    )
 
 
-def test_surveys_of_different_walls_are_not_compared(years_apart, surveyed):
-    with pytest.raises(crackwatch.CrackwatchError, match="no surface in common"):
-        crackwatch.compare(years_apart / "old", surveyed)
+def test_a_missing_font_is_named():
+    assert missing_fonts("Übergang, Опора, γέφυρα") is None
+    assert "Noto Sans CJK" in missing_fonts("\U0002b81d")  # too rare for any distribution's fonts

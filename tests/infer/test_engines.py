@@ -20,7 +20,7 @@ from crackwatch.infer.engine import SHIPPED, TILE_PX, load_engine
 from crackwatch.infer.half_precision import fragile_nodes, in_half_precision
 from crackwatch.simulate.wall import sample_wall
 
-MODELS = ["yolo11n-simam", "wide-cracknet", "doc-cracknet"]
+MODELS = ["yolo11n-simam", "wide-cracknet", "doc-cracknet", "area-net"]
 DETECTOR, SEGMENTER = SHIPPED / "yolo11n-simam.onnx", SHIPPED / "wide-cracknet.onnx"
 WALL = sample_wall(TILE_PX).image
 

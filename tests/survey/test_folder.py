@@ -1,7 +1,6 @@
 """A survey folder that is continued, edited, damaged or read-only."""
 
 import csv
-import shutil
 import subprocess
 
 import cv2
@@ -11,15 +10,8 @@ from support import COMMAND, assert_replay_gives, command, crack, events, read_s
 import crackwatch
 from crackwatch import CrackwatchError
 from crackwatch.simulate.wall import generate_wall
-from crackwatch.survey.reviews import Review, save_review
-from crackwatch.survey.store import Store
 
 NAMED = {"bridge": "Mill bridge", "element": "pier 2"}
-
-
-@pytest.fixture
-def out(surveyed, tmp_path):
-    return shutil.copytree(surveyed, tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -62,8 +54,7 @@ def test_a_closer_view_retracts_a_crack_unless_it_was_reviewed(tmp_path, reviewe
     out = tmp_path / "out"
     assert len(survey_of(tmp_path / "far.png", out)["cracks"]) == 1
     if reviewed:
-        with Store.open(out, write=True) as store:
-            save_review(store, store.cracks()[0].finding, Review(verdict="accepted"))
+        crackwatch.edit(out, {"op": "review", "findings": ["crack-1"], "verdict": "accepted"})
     assert len(survey_of(tmp_path / "near.png", out)["cracks"]) == reviewed
 
 

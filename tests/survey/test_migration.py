@@ -13,14 +13,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from support import assert_replay_gives, crack, events, read_survey, survey_of
+from support import assert_replay_gives, crack, events, read_survey, reviewed, survey_of
 
 import crackwatch
 from crackwatch.model.findings import Anchored, Crack, Part, Position
 from crackwatch.simulate.wall import generate_wall
 from crackwatch.survey import rows
 from crackwatch.survey.reviewed import ReviewedSurvey
-from crackwatch.survey.reviews import reviewed_cracks
 from crackwatch.survey.store import Store
 
 
@@ -73,6 +72,7 @@ def test_its_report_has_the_same_rows(old):
     for before, after in zip(was, now, strict=True):
         # Spacing once graded any two neighbours, and the report worked it out anew.
         kept = before.keys() - {"spacing_mm", "condition_state"}
+        kept -= {"width_px", "max_width_mm"} if before["gauge_mm"] else set()  # these contradicted a gauge reading
         assert {key: after[key] for key in kept} == {key: before[key] for key in kept}
 
 
@@ -86,8 +86,7 @@ def test_it_is_continued_with_its_ids_and_reviews(old, tmp_path):
         1,
     )
     assert_replay_gives(events(old, "cracks"), survey)
-    with Store.open(old) as store:
-        assert [each.review.verdict for each in reviewed_cracks(store)] == ["rejected", "accepted", None]
+    assert [reviewed(old)[f"crack-{number}"].review.verdict for number in (1, 2, 3)] == ["rejected", "accepted", None]
 
 
 def test_it_has_the_tables_of_a_new_one(old, surveyed):

@@ -29,7 +29,7 @@ def wall():
 def test_dense_and_patch_by_patch_outputs_agree(wall):
     """The shipped ONNX file against the paper's form of the network, on and off the crack."""
     network = Checkpoint.load(CHECKPOINTS / "doc-cracknet.pt").network.eval()
-    dense = load_engine(SHIPPED / "doc-cracknet.onnx").run(wall.image[None])[0, 0]
+    dense = load_engine(SHIPPED / "doc-cracknet.onnx").run(wall.image[None])[0][0, 0]
     points = np.vstack([wall.cracks[0].path.round().astype(int), np.random.default_rng(0).integers(32, 540, (200, 2))])
     with torch.no_grad():
         planes = network.front(torch.from_numpy(wall.image)[None])[0]

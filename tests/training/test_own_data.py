@@ -13,8 +13,10 @@ from support import assert_each_crack_once, crack, survey_of
 import crackwatch
 from crackwatch import CrackwatchError
 from crackwatch.infer.engine import load_engine
+from crackwatch.infer.networks import Detections, Detector
+from crackwatch.model import outlines
 from crackwatch.simulate.wall import generate_wall
-from crackwatch_export.checkpoint import Checkpoint, build
+from crackwatch_export.checkpoint import SHIPPED, Checkpoint, build
 from crackwatch_export.cli import main
 from crackwatch_export.data.formats import read_labels
 from crackwatch_export.data.labels import outer_boxes
@@ -176,22 +178,45 @@ def test_from_a_reviewed_survey_to_a_flight_with_new_models(flight, surveyed, tm
     assert_each_crack_once(survey_of(flight.video, tmp_path / "again", **models), flight)
 
 
-def test_an_ultralytics_export_is_taken_as_it_is(flight, tmp_path):
+@pytest.mark.parametrize("network", ["yolo11n", "yolo11n-seg"])
+def test_an_ultralytics_export_is_taken_as_it_is(tmp_path, network):
     build("yolo11n")  # takes the library offline
     from ultralytics import YOLO
 
-    model = YOLO("yolo11n.yaml")
-    model.save(tmp_path / "own.pt")
+    YOLO(f"{network}.yaml").save(tmp_path / "own.pt")
     exported = YOLO(tmp_path / "own.pt").export(format="onnx", imgsz=320, simplify=False)
-    assert_each_crack_once(survey_of(flight.video, tmp_path / "out", detector=str(exported)), flight)
+    settings = crackwatch.Settings(detector=str(exported))
+    assert len(crackwatch.CrackFinder(settings)(generate_wall(SIZE, 0, [crack((40, 150), 10, 380)]).image).cracks) == 1
+    (found,) = Detector(str(exported))([np.zeros((640, 640, 3), np.uint8)], 1e-4)
+    assert (found.cell_px, found.prototypes is None) == ((1, True) if network == "yolo11n" else (8, False))
+
+
+def test_a_segmentation_exports_outline_is_its_mask_within_its_box():
+    prototypes = np.stack([np.tri(80), np.ones((80, 80))])
+    found = Detections(np.array([[80.0, 80, 400, 400, 0.9, 0]]), np.array([[2, -1]]), prototypes, 8)
+    assert outlines.area(found.outline(0)) == pytest.approx(320**2 / 2, rel=0.08)
+
+
+@pytest.mark.exhaustive
+def test_finetuning_learns_a_new_kind_of_area(sets, tmp_path):
+    common = ["train", "area-net", "--data", str(sets / "coco"), "--start-from", str(SHIPPED / "area-net.pt")]
+    assert main([*common, "--steps", "1", "--checkpoint", str(tmp_path / "one.pt")]) == 0
+    assert Checkpoint.load(tmp_path / "one.pt").classes == ["spalling", "exposed_rebar", "rust"]
+    shutil.copytree(sets / "masks", only := tmp_path / "only")
+    replace_in(only / "labelmap.txt", "Crack:", "background:")
+    assert main(["finetune", str(only), "--out", str(tmp_path / "tuned"), "--minutes", "1.2"]) == 0
+    finder = crackwatch.CrackFinder(crackwatch.Settings(areas=str(tmp_path / "tuned/areas.onnx")))
+    (rust,) = (each for each in finder(cv2.imread(str(only / "images/3.jpg"))).defects if each.kind == "rust")
+    assert rust.area_px == pytest.approx(outlines.area(RUST), rel=0.25)
 
 
 @pytest.mark.parametrize(("recall", "recommended"), [(0.88, True), (0.36, False)])
-def test_models_that_miss_more_cracks_are_not_recommended(tmp_path, recall, recommended):
-    before = {"centreline": {"f1": 0.5, "recall": 0.88}, "classes": {"crack": {}}}
-    after = {
-        "centreline": {"f1": 0.52, "recall": recall},
-        "classes": {"crack": {}, "spalling": {"mAP50": 0.7, "recall": 0.6}},
-    }
-    said = "\n".join(verdict(before, after, tmp_path))
-    assert ("--detector" in said, "spalling: mAP50 0.000 before, 0.700 after" in said) == (recommended, True)
+def test_models_that_miss_more_cracks_are_not_recommended(recall, recommended):
+    before = {"centreline": {"f1": 0.5, "recall": 0.88}, "areas": {}}
+    after = {"centreline": {"f1": 0.52, "recall": recall}, "areas": {"rust": {"iou": 0.7}}}
+    said = "\n".join(verdict(before, after, {role: f"{role}.onnx" for role in ("areas", "detector", "segmenter")}))
+    assert ("--detector" in said, "--areas" in said, "rust: iou 0.000 before, 0.700 after" in said) == (
+        recommended,
+        True,
+        True,
+    )

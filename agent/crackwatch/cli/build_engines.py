@@ -8,7 +8,9 @@ HELP = "build and check the TensorRT engines ahead of a flight"
 
 
 def declare(parser: ArgumentParser) -> None:
-    add_options(parser, {option: MODEL_OPTIONS[option] for option in ("--detector", "--segmenter", "--backend")})
+    add_options(
+        parser, {option: MODEL_OPTIONS[option] for option in ("--detector", "--segmenter", "--areas", "--backend")}
+    )
 
 
 def execute(arguments: Namespace) -> None:

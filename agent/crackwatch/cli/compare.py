@@ -18,7 +18,7 @@ def execute(arguments: Namespace) -> None:
 
     changes = compare(arguments.old, arguments.new)
     if arguments.json:
-        print(json.dumps({"format": 1, "changes": [vars(change) for change in changes]}))
+        print(json.dumps({"format": 1, "changes": [change.model_dump() for change in changes]}))
     else:
         print(
             "\n".join(f"{change.kind.replace('_', ' ')}: {change.text}" for change in changes)

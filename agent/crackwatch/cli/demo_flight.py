@@ -19,11 +19,12 @@ from crackwatch.link.subscriber import subscribed
 from crackwatch.model.findings import Crack
 from crackwatch.simulate.filming import film
 from crackwatch.simulate.flight import Camera
-from crackwatch.simulate.wall import generate_wall
+from crackwatch.simulate.wall import generate_wall, with_spall
 
 _DEMO_SEED = 7
 _LAST_LOOK_S = 2  # for the page to fetch the finished mosaic
 _DEMO_MM_PER_PX = 0.4
+_SPALL_CENTRE = (1400, 1300)
 
 
 def demo(out: Path | None) -> SurveyResult:
@@ -54,12 +55,14 @@ def demo(out: Path | None) -> SurveyResult:
             webbrowser.open(ground.url)
         print("Generating a concrete wall and filming a simulated flight over it...", flush=True)
         wall, camera, url = (
-            generate_wall((3600, 1800), _DEMO_SEED, 7),
+            with_spall(generate_wall((3600, 1800), _DEMO_SEED, 7), _SPALL_CENTRE, 170, _DEMO_SEED),
             Camera(size=(1280, 720)),
             f"mqtt://{ground.broker}",
         )
         film(wall, video := Path(scratch, "demo-flight.mp4"), camera, _DEMO_SEED, 20)
-        print(f"Flying. The wall has {len(wall.cracks)} cracks. A subscriber to {url} receives:", flush=True)
+        print(
+            f"Flying. The wall has {len(wall.cracks)} cracks and a spall. A subscriber to {url} receives:", flush=True
+        )
         settings = Settings(
             mqtt=url,
             link=LinkSettings(commands=True),

@@ -14,6 +14,7 @@ MODEL_OPTIONS = {
     "--mm-per-px": ("X", "scale at the centre of the first frame"),
     "--detector": ("FILE", "an ONNX detector instead of the shipped YOLO11n-SimAM"),
     "--segmenter": ("NAME", "wide-cracknet (the default), doc-cracknet, or an ONNX file"),
+    "--areas": ("FILE", "an ONNX model of area defects instead of the shipped area-net, or none"),
     "--backend": ("NAME", "cpu, cuda, tensorrt, or auto (the default): the fastest that is installed"),
 }
 LENS_OPTIONS = {

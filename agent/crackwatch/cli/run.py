@@ -49,6 +49,8 @@ def print_result(result: "SurveyResult", *, with_frames: bool = True) -> None:
     frames = f"Frames: {result.frames} read, {result.dropped_frames} dropped. " * with_frames
     print(f"{frames}Segments: {result.segments}.")
     print(f"Cracks: {len(result.cracks)} ({', '.join(f'{counts[name]} {name}' for name in ORIENTATIONS)}).")
+    if kinds := Counter(defect["kind"].replace("_", " ") for defect in result.defects):
+        print(f"Area defects: {', '.join(f'{count} {kind}' for kind, count in kinds.items())}.")
     if result.gaps:
         print(f"Gaps: {result.gaps}. That concrete was not inspected; the report shows where it is.")
     if result.unscaled_segments:

@@ -23,4 +23,8 @@ def execute(arguments: Namespace) -> None:
     for problem in document["problems"]:
         print(problem, file=sys.stderr)
     cracks = sum(len(photo["cracks"]) for photo in document["photos"])
-    print(f"Photos: {len(document['photos'])}. Cracks: {cracks}. Masks and cracks.json are in {settings.out}.")
+    defects = sum(len(photo.get("defects", ())) for photo in document["photos"])
+    print(
+        f"Photos: {len(document['photos'])}. Cracks: {cracks}. Area defects: {defects}. "
+        f"Masks and cracks.json are in {settings.out}."
+    )

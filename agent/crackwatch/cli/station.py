@@ -35,6 +35,7 @@ def execute(arguments: Namespace) -> None:
         broker_port=usual_port if arguments.broker_port is None else arguments.broker_port,
         field=arguments.field,
         folder=arguments.survey,
+        settings=settings,
     ) as running:
         print(running.instructions(), flush=True)
         stop.wait()

@@ -43,11 +43,16 @@ class Census:
         stored: Iterable[Anchored[Crack]] = (),
         next_id: int = 1,
         reviewed: Collection[int] = (),
+        hidden: Callable[[Patch, Points], Array] = lambda _patch, points: np.zeros(len(points), bool),
     ) -> None:
-        """Stored cracks stay as they are until their ground changes. A `reviewed` one is then not judged again."""
+        """Stored cracks stay as they are until their ground changes. A `reviewed` one is then not judged again.
+
+        `hidden` says which points of a patch's frame belong to something else.
+        """
         self._map, self._samples_of, self._settings = surface, lru_cache(512)(samples_of), settings
         self.counted = {each.finding.id: each for each in stored}
-        self.next_id, self._reviewed = next_id, reviewed
+        self.next_id, self._reviewed, self._hidden = next_id, reviewed, hidden
+        self._due: list[int] = []
         self._points: dict[int, Array] = {}  # each patch's samples that no better view replaces
         self._lines: defaultdict[int, dict[Centrelines, None]] = defaultdict(dict)  # by patch, as ordered sets
         self._ids: defaultdict[Centrelines, list[int]] = defaultdict(list)
@@ -60,18 +65,18 @@ class Census:
             if lines:
                 self._ids[lines].append(crack_id)
 
-    def update(self, patch_ids: Iterable[int], *, final: bool = False) -> Changes[Crack]:
-        """Follows patches that were added, moved or removed.
+    def update(self, patch_ids: Iterable[int], disturbed: Iterable[int] = (), *, final: bool = False) -> Changes[Crack]:
+        """Follows patches that were added, moved or removed, and those in which something else is now hidden.
 
         Until the `final` call, a slight change of scale is not followed.
         """
-        moved = dict.fromkeys(patch_ids)
+        moved, self._due = dict.fromkeys([*patch_ids, *self._due]), []
         present = [self._map.patches[patch_id] for patch_id in moved if patch_id in self._map.patches]
         for face in self._rescaled(
             None if final else [patch.face.id for patch in present], 0 if final else _RESCALE_SHARE
         ):
             moved |= dict.fromkeys(patch.id for patch in self._map.members(face))
-        affected = dict(moved)
+        affected = moved | dict.fromkeys(sorted(disturbed))
         for patch in present:
             if (patch.inspected.any() or patch.role == "wayfinding") and len(affected) < len(self._map.patches):
                 affected |= dict.fromkeys(other.id for other in self._map.overlapping(patch))
@@ -106,6 +111,10 @@ class Census:
     def measure_again(self) -> None:
         """After a change of scale or grading, the next update takes in every face."""
         self._scales.clear()
+        self._due = list(self._map.patches)
+
+    def lines_by_id(self) -> dict[int, Centrelines]:
+        return {ids[0]: lines for lines, ids in self._ids.items()}
 
     def seen_from(self, patch: Patch) -> Points:
         """Where this patch's frame shows the lines that others found."""
@@ -133,7 +142,7 @@ class Census:
         if not (patch := self._map.patches.get(patch_id)) or not len(samples := self._samples_of(patch.keyframe.id)):
             self._points[patch_id] = _NO_POINTS
             return len(before) > 0
-        chosen = np.flatnonzero(self._speaks_for(patch, samples))
+        chosen = np.flatnonzero(self._speaks_for(patch, samples) & ~self._hidden(patch, samples["xy"]))
         if changed := (moved and len(chosen) > 0) or not np.array_equal(chosen, before["index"]):
             self._points[patch_id] = placed(patch, samples, chosen)
         return changed
@@ -208,13 +217,13 @@ class Census:
         for old_id, successor in self._successors(cracks, old_ids):
             (changes.retracted if successor is None else inherited[successor]).append(old_id)
             del self.counted[old_id]
-        for lines in cracks:
+        for lines in sorted(cracks, key=lambda each: -len(each.points)):  # the longest gets the first free number
             crack_id, *others = inherited[lines] or [self.next_id]
             self.next_id = max(self.next_id, crack_id + 1)
             if others:
                 changes.merged[crack_id] = others
             self._ids[lines] = [crack_id]
-            self.counted[crack_id] = changes.changed[crack_id] = self._measured(lines, crack_id)
+            self.counted[crack_id] = changes.changed[crack_id] = self.measured(lines, crack_id)
         return changes
 
     def _successors(self, cracks: list[Centrelines], old_ids: list[int]) -> Iterator[tuple[int, Centrelines | None]]:
@@ -242,16 +251,11 @@ class Census:
         """A third coordinate keeps faces, which each have their own x and y, far from each other."""
         return np.asarray(self._map.faces[face].shape.in_space(points) + np.array([0, 0, 1e6 * face]))
 
-    def _measured(self, lines: Centrelines, crack_id: int) -> Anchored[Crack]:
+    def measured(self, lines: Centrelines, crack_id: int) -> Anchored[Crack]:
         crack = measure(lines, crack_id, self._scales.get(lines.face), self._settings)
         telemetry = self._map.keyframes[crack.keyframe].telemetry
-        position = (
-            None
-            if telemetry.latitude is None or telemetry.longitude is None
-            else Position(telemetry.latitude, telemetry.longitude, telemetry.altitude_m)
-        )
         chosen = lines.points[:: len(lines.points) // _MAX_ANCHORS + 1]
         return Anchored(
-            replace(crack, runs_off=self._runs_off(lines), seen_at=telemetry.time, position=position),
+            replace(crack, runs_off=self._runs_off(lines), seen_at=telemetry.time, position=Position.of(telemetry)),
             np.column_stack([chosen["patch"], chosen["seen"]["xy"]]),
         )

@@ -1,4 +1,4 @@
-"""Cracks in one picture, with the models and rules of a survey but no stitching."""
+"""Cracks and area defects in one picture, with the models and rules of a survey but no stitching."""
 
 from dataclasses import dataclass, replace
 
@@ -7,21 +7,24 @@ import numpy as np
 
 from crackwatch.arrays import Grey, Image, checked_image
 from crackwatch.config import Settings
+from crackwatch.findings.defects import DefectCensus, measured
 from crackwatch.findings.limits import Limits
 from crackwatch.findings.linking import Centrelines, connect, placed
 from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.tracing import crack_mask, trace
 from crackwatch.infer.inspector import Inspection, Inspector
-from crackwatch.model.findings import Crack
+from crackwatch.model.findings import Crack, Defect
 from crackwatch.model.geometry import inside
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
+from crackwatch.stitch.surface_map import SurfaceMap
 
 
 @dataclass(frozen=True)
 class Findings:
     cracks: list[Crack]
     mask: Grey  # 255 on a crack, 0 elsewhere
+    defects: list[Defect]
 
 
 class CrackFinder:
@@ -39,7 +42,13 @@ class CrackFinder:
         samples = trace(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), inspection, threshold)
         limits = Limits(settings.cracks, settings.mm_per_px)
         patch = Patch.whole(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])))
-        traced = connect(placed(patch, samples, np.arange(len(samples))), limits, patch.face)
+        areas = DefectCensus(SurfaceMap([patch]), (), 1, settings.grading)
+        areas.add([patch], inspection.defects)
+        defects = [
+            measured(replace(each.finding, id=number), settings.mm_per_px, settings.grading)
+            for number, each in enumerate(areas.counted.values(), 1)
+        ]
+        traced = connect(placed(patch, samples, np.flatnonzero(~areas.hides(patch, samples["xy"]))), limits, patch.face)
         found = [each for each in traced if is_crack(each, limits)]
         cracks = [measure(each, number, settings.mm_per_px, settings) for number, each in enumerate(found, 1)]
         ends = (np.array([place for _, place in each.beyond_tips]) for each in found)
@@ -47,7 +56,7 @@ class CrackFinder:
             replace(crack, runs_off=not inside(own, patch.keyframe.size).all())
             for crack, own in zip(cracks, ends, strict=True)
         ]
-        return Findings(cracks, _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8)))
+        return Findings(cracks, _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8)), defects)
 
 
 def _mask(found: list[Centrelines], likely: Grey) -> Grey:

@@ -6,7 +6,7 @@ import numpy as np
 
 from crackwatch.arrays import Array
 from crackwatch.config import AlertRule, GradingSettings
-from crackwatch.model.findings import Crack
+from crackwatch.model.findings import REBAR, SPALLING, Crack, Defect, kind_of
 
 
 def width_classes(widths_mm: Array, are_bounds: Array, settings: GradingSettings) -> Array:
@@ -56,6 +56,28 @@ def graded(crack: Crack, settings: GradingSettings) -> Crack:
     return replace(crack, condition_state=state, state_reason=reason)
 
 
+def graded_defect(defect: Defect, settings: GradingSettings) -> Defect:
+    """A camera sees neither a spall's depth nor a bar's loss of section, so the engineer may find it worse."""
+    state, reason, kind = None, "there is no rule for this kind", kind_of(defect.kind)
+    if kind == REBAR:
+        state, reason = 2, "a bar is exposed; with loss of section it is poor"
+    elif kind == SPALLING and defect.across_mm is None:
+        reason = "no scale is known"
+    elif kind == SPALLING and (defect.across_mm or 0) > settings.spall_mm:
+        state, reason = 3, f"it is {defect.across_mm:.0f} mm across: over {settings.spall_mm:g} mm"
+    elif kind == SPALLING:
+        state, reason = (
+            2,
+            f"it is {defect.across_mm:.0f} mm across: up to {settings.spall_mm:g} mm; its depth is unknown",
+        )
+    return replace(defect, condition_state=state, state_reason=reason)
+
+
+def defect_meets(defect: Defect, rule: AlertRule) -> bool:
+    named = rule.defect is not None and kind_of(rule.defect) == kind_of(defect.kind)
+    return named and (defect.area_m2 or 0) >= (rule.min_area_m2 or 0)
+
+
 def meets(crack: Crack, rule: AlertRule) -> bool:
     known = not crack.graded_width_is_upper_bound
     pairs = (
@@ -64,7 +86,7 @@ def meets(crack: Crack, rule: AlertRule) -> bool:
         (rule.min_length_mm, crack.length_mm),
         (rule.min_length_px, crack.length_px),
     )
-    if rule.without_scale and crack.length_mm is not None:
+    if rule.defect or (rule.without_scale and crack.length_mm is not None):
         return False
     return rule.orientation in {None, crack.orientation} and all(
         limit is None or (value is not None and value >= limit) for limit, value in pairs

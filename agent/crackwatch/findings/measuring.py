@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.config import ORIENTATIONS, CrackSettings, Orientation, Settings
@@ -84,10 +84,15 @@ class _Widths:
         width, is_bound = self.typical()
         known = np.where(np.isfinite(self.values), self.values, width)
         values, are_bounds = np.full(len(known), width), np.full(len(known), is_bound)
-        for path in (path for path in paths if len(path) >= _STRETCH_SAMPLES):
-            for source, target in ((known, values), (self.are_bounds, are_bounds)):
-                medians = np.median(sliding_window_view(source[path], _STRETCH_SAMPLES), axis=1)
-                target[path] = np.pad(medians, _STRETCH_SAMPLES // 2, "edge")
+        if long := [path for path in paths if len(path) >= _STRETCH_SAMPLES]:
+            # All paths in one row, since a map pattern has thousands. Each point takes the nearest whole stretch.
+            row, counts, half = np.concatenate(long), np.array(list(map(len, long))), _STRETCH_SAMPLES // 2
+            ends = np.repeat(np.cumsum(counts), counts)
+            middles = np.clip(np.arange(len(row)), ends - np.repeat(counts, counts) + half, ends - half - 1)
+            values[row] = scipy.ndimage.median_filter(known[row], _STRETCH_SAMPLES)[middles]
+            are_bounds[row] = (
+                scipy.ndimage.uniform_filter1d(self.are_bounds[row] * 1.0, _STRETCH_SAMPLES)[middles] > 0.5
+            )
         return _Widths(values, are_bounds)
 
     def widest(self) -> tuple[float, bool]:
@@ -153,3 +158,12 @@ def _in_pixels(
         graded_width_px=round(widest, 2),
         graded_width_is_upper_bound=widest_is_bound,
     )
+
+
+def width_profile(centrelines: Centrelines) -> tuple[Array, Array, Array]:
+    """Along the trunk, or along the branch that is widest: the points, their widths as graded, and which are bounds."""
+    widths = _Widths.read(centrelines.points).sustained(centrelines.paths)
+    path = max(
+        centrelines.paths, key=lambda path: np.where(widths.are_bounds[path], 0, widths.values[path])[1:].max(initial=0)
+    )
+    return centrelines.points[path], widths.values[path], widths.are_bounds[path]

@@ -48,15 +48,13 @@ def stated(estimates: Array, errors: Array) -> tuple[Array, Array]:
 
 def _across(grey: Grey, points: Points, normals: Points, offsets: Array) -> Array:
     """(points, offsets) grey levels. Only the part that is needed is read: OpenCV cannot remap a huge picture."""
-    places = (
-        (points[:, None] + normals[:, None] * offsets[:, None])
-        .clip(0, np.subtract(grey.shape[::-1], 1))
-        .astype(np.float32)
+    x, y = (
+        (points[:, axis, None] + normals[:, axis, None] * offsets).astype(np.float32).clip(0, side - 1)
+        for axis, side in enumerate(grey.shape[::-1])
     )
-    left, top = np.maximum(places.min(axis=(0, 1)) - 2, 0).astype(int)
-    right, bottom = (places.max(axis=(0, 1)) + 3).astype(int)
-    x, y = places[..., 0] - np.float32(left), places[..., 1] - np.float32(top)
-    levels = cv2.remap(grey[top:bottom, left:right], x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    left, top = max(int(x.min()) - 2, 0), max(int(y.min()) - 2, 0)
+    part = grey[top : int(y.max()) + 3, left : int(x.max()) + 3]
+    levels = cv2.remap(part, x - left, y - top, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(levels + np.float32(1))
 
 
@@ -151,18 +149,22 @@ def _boldest_bar(grey: Grey, points: Points, normals: Points) -> tuple[int, int]
     return int(middle) - _OFF_LINE_PX, int(halves[half])
 
 
+def widths_near(grey: Grey, points: Points) -> Array:
+    """For points about STEP_PX apart within a few pixels of a crack: rows of estimates, errors and mask radii."""
+    readings = []
+    for piece in np.array_split(points, max(len(points) // (2 * SAMPLES_PER_READING), 1)):
+        offset, half_width = _boldest_bar(grey, piece, normals := _normals(piece))
+        radii = np.full(len(piece), half_width + 2.0)
+        readings.append((*widths_along(grey, piece + offset * normals, radii), radii))
+    return np.hstack(readings)
+
+
 def measure_width(image: Image, path: Points | Sequence[Sequence[float]]) -> Width:
     """The median width along `path`, a line of (x, y) points within a few pixels of a crack in a BGR picture."""
     grey, line = cv2.cvtColor(checked_image(image), cv2.COLOR_BGR2GRAY), np.asarray(path, float)
     if line.shape[1:] != (2,) or not inside(line, (grey.shape[1], len(grey))).all() or not np.ptp(line, axis=0).any():
         raise CrackwatchError("expected a path of at least two different (x, y) points within the picture")
-    readings = []
-    points = resampled(line, STEP_PX)
-    for piece in np.array_split(points, max(len(points) // (2 * SAMPLES_PER_READING), 1)):
-        offset, half_width = _boldest_bar(grey, piece, normals := _normals(piece))
-        piece = piece + offset * normals
-        readings.append(widths_along(grey, piece, np.full(len(piece), half_width + 2.0)))
-    estimates, errors = np.hstack(readings)
+    estimates, errors, _ = widths_near(grey, resampled(line, STEP_PX))
     if np.isnan(estimates).mean() > 0.5:
         return Width(np.nan, np.nan, True, np.nan)
     estimate, error = np.nanmedian(estimates), np.median(errors)

@@ -31,7 +31,6 @@ from crackwatch.infer.inspector import Inspector
 from crackwatch.link.client import Broker
 from crackwatch.link.controls import Controls
 from crackwatch.link.publisher import Agent, Publisher
-from crackwatch.model.keyframe import Subject
 from crackwatch.survey.disk import DiskGuard
 from crackwatch.survey.events import News
 from crackwatch.survey.flights import flight_folder
@@ -102,7 +101,7 @@ class _Flight:
         self._disk = stack.enter_context(closing(DiskGuard(folder, asked.min_free_mb)))
         mark_unfinished(folder)
         self._ledger = Ledger(self._store, self._settings)
-        self._controls = Controls(Subject(), enabled=asked.link.commands)
+        self._controls = Controls(enabled=asked.link.commands)
         self._publisher = broker and Publisher(folder, broker, asked, Agent(self._gauges.read, self._controls))
         if self._publisher:
             stack.callback(_close, self._publisher, folder)
@@ -132,7 +131,8 @@ class _Flight:
 
     def _follow(self, source: Source, surveyor: Surveyor, progress: Callable[[Progress], None] | None) -> None:
         """The feed tracks; the surveyor maps, inspects and commits; the links are told."""
-        self._controls.subject, watchdog = surveyor.subject, Watchdog()
+        self._controls.begin(surveyor.subject)
+        watchdog = Watchdog()
         with_telemetry = self._autopilot.with_telemetry if self._autopilot else None
         feed = Feed(
             source, surveyor.lens, surveyor.record.bookmark, self._gauges, self._controls, self._stop, with_telemetry

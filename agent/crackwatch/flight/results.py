@@ -26,6 +26,7 @@ class SurveyResult:
     problems: list[str]  # what could not be read or stored, or was not used
     gaps: int
     unscaled_segments: list[int]
+    defects: list[dict[str, Any]]  # as in survey.json
 
     @classmethod
     def of(cls, folder: Path, document: dict[str, Any], cracks: list[Crack], sources: Iterable[int]) -> "SurveyResult":
@@ -35,6 +36,7 @@ class SurveyResult:
             problems.append(f"The pictures of {len(missing)} keyframes are not in {folder / 'keyframes'}")
         return cls(
             folder=folder,
+            defects=document["defects"],
             cracks=cracks,
             segments=len(document["segments"]),
             frames=0,

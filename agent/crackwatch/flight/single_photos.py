@@ -16,6 +16,7 @@ from crackwatch.findings.finder import CrackFinder
 from crackwatch.flight.results import Progress
 
 FORMAT = 1
+_OF_A_SURVEY = {"segment", "keyframe", "parts"}
 
 
 def _earlier_results(photos: list[Photo], folder: Path) -> dict[str, Any]:
@@ -63,11 +64,12 @@ def segment(
                 continue
             findings, mask = finder(image), f"{photo.path.stem}.png"
             write_whole(folder / mask, cv2.imencode(".png", findings.mask)[1].tobytes())
-            cracks = [
-                {key: value for key, value in crack.as_json().items() if key not in {"segment", "keyframe", "parts"}}
-                for crack in findings.cracks
-            ]
-            entries[mask] = {"name": photo.path.name, "mask": mask, "size": list(image.shape[1::-1]), "cracks": cracks}
+            cracks, defects = (
+                [{key: value for key, value in each.as_json().items() if key not in _OF_A_SURVEY} for each in own]
+                for own in (findings.cracks, findings.defects)
+            )
+            size = list(image.shape[1::-1])
+            entries[mask] = {"name": photo.path.name, "mask": mask, "size": size, "cracks": cracks, "defects": defects}
             total += len(cracks)
             if progress:
                 progress(Progress(done, len(found), total))

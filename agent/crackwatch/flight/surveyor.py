@@ -41,9 +41,13 @@ class Surveyor:
         setup = {
             "subject": settings.model_dump(include={"bridge", "element", "face"}),
             "device": settings.device,
+            "began": source.began,
             "scale": settings.model_dump(include=SCALE_KEYS),
             "detector": inspector.detector.identity(),
             "segmenter": inspector.segmenter.identity(),
+            "areas": inspector.areas and inspector.areas.identity(),
+            "outlined": inspector.outlined_kinds,
+            "boxed": inspector.boxed_kinds,
             **settings.model_dump(mode="json", include={"cracks", "grading"}),
         }
         self.record = store.enrol(source, setup)
@@ -135,5 +139,6 @@ class Surveyor:
         for patch in patches:
             self.map.mark_inspected(patch, inspection.cells & patch.usable)
             hand_over(self.map, patch, inspection.taken_over & patch.usable)
-        self._ledger.defects.add(self.map.patches_of(keyframe.id), inspection.defects, self._inspector.detector.names)
+        if keyframe.condition == "legible":
+            self._ledger.defects.add(self.map.patches_of(keyframe.id), inspection.defects)
         return trace(prepared.grey, inspection, self._inspector.threshold)

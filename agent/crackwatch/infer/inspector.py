@@ -1,4 +1,4 @@
-"""Looks for cracks in the wanted part of a frame, at the camera's resolution."""
+"""Looks for cracks and area defects in the wanted part of a frame, at the camera's resolution."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,9 +8,11 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
+from crackwatch.infer.areas import AreaFinder
 from crackwatch.infer.networks import Detector, Segmenter
 from crackwatch.infer.tiling import Tile, Tiler
 from crackwatch.model.cells import CELL_PX, all_cells, cell_shape, grown, joined_to, larger_than
+from crackwatch.model.findings import Sighting, kind_of
 
 _DETECTOR_HALO_CELLS = 2
 _SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
@@ -27,7 +29,7 @@ _COARSE_HINT = 0.6  # the probability from which the coarse look sends the segme
 class Inspection:
     cells: Mask  # the coverage cells that were inspected
     probability: Grey  # of a crack, 0 to 255, for each pixel of the frame
-    defects: Array  # (n, 6): left, top, right, bottom, score and class of each box that is not a crack's
+    defects: list[Sighting]
     # Where a crack runs back into ground that earlier keyframes inspected, and they missed it.
     taken_over: Mask = field(default_factory=lambda: np.zeros((0, 0), bool))
     coarse: Grey | None = None  # the same probability, from a picture COARSE times smaller
@@ -83,7 +85,13 @@ class Inspector:
     def __init__(self, settings: Settings, before_build: Callable[[], None] = lambda: None) -> None:
         self.detector = Detector(settings.detector, settings.backend, before_build)
         self.segmenter = Segmenter(settings.segmenter, settings.backend, before_build)
-        self.backend = " and ".join(dict.fromkeys([self.detector.engine.backend, self.segmenter.engine.backend]))
+        self.areas = (
+            None if settings.areas.lower() == "none" else AreaFinder(settings.areas, settings.backend, before_build)
+        )
+        networks = filter(None, (self.detector, self.segmenter, self.areas))
+        self.backend = " and ".join(dict.fromkeys(network.engine.backend for network in networks))
+        self._detector_kinds, self.outlined_kinds = self._share_out_kinds(settings)
+        self.boxed_kinds = list(self._detector_kinds.values())
         stated = {
             "gate": self.detector.threshold,
             "threshold": self.segmenter.threshold,
@@ -100,18 +108,18 @@ class Inspector:
         blank, cell = np.zeros((CELL_PX, CELL_PX, 3), np.uint8), np.ones((1, 1), bool)
         self._detect(blank, cell)
         self._segment(blank, cell, cell, ~cell)
+        self._outline(blank)
 
     def inspect(self, image: Image, request: Request | None = None) -> Inspection:
         request = request or Request.everywhere(image)
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
         cells = grown(request.wanted, 1) & request.usable
-        boxes = self._detect(image, cells)
-        is_crack = np.isin(boxes[:, 5], self.detector.crack_classes)
+        boxes, defects = self._detect(image, cells)
         coarse, wide = self._coarse_look(image, cells)
         hinted = larger_than(
             _strongest(coarse, CELL_PX // COARSE)[: len(cells), : cells.shape[1]] > 255 * _COARSE_HINT, _SPECK_CELLS
         )
-        suspect = grown(self._boxed(boxes[is_crack], cells) | hinted, _ROUND_BOX_CELLS) & cells
+        suspect = grown(self._boxed(boxes, cells) | hinted, _ROUND_BOX_CELLS) & cells
         known = np.zeros_like(cells)
         known[tuple(((request.known_cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
         # A crack may be followed back into inspected ground, except where it is already known.
@@ -121,10 +129,13 @@ class Inspector:
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
             self._with_wide_cracks(probability, wide)[: image.shape[0], : image.shape[1]],
-            boxes[~is_crack & (boxes[:, 4] >= self.settings.defect_confidence)],
+            defects + (self._outline(image) if cells.any() else []),
             followed_back,
             coarse,
         )
+
+    def _outline(self, image: Image) -> list[Sighting]:
+        return [each for each in self.areas(image) if each.kind in self.outlined_kinds] if self.areas else []
 
     def _coarse_look(self, image: Image, cells: Mask, *, again: bool = True) -> tuple[Grey, Grey]:
         """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth.
@@ -158,18 +169,35 @@ class Inspector:
             boxed[top : bottom + 1, left : right + 1] = True
         return boxed
 
-    def _detect(self, image: Image, wanted: Mask) -> Array:
-        """The boxes, in the frame's pixels."""
-        tiles, found = self._detector_tiles.cover(wanted), [np.empty((0, 6))]
+    def _detect(self, image: Image, wanted: Mask) -> tuple[Array, list[Sighting]]:
+        """The boxes of cracks, and the detector's other classes, in the frame's pixels."""
+        tiles, cracks, others = self._detector_tiles.cover(wanted), [np.empty((0, 6))], list[Sighting]()
         least_score = min(self.gate or 1, self.settings.defect_confidence)
-        for tile, boxes in zip(
+        for tile, found in zip(
             tiles, self.detector((self._cut(image, tile) for tile in tiles), least_score), strict=True
         ):
             down, across = _pixels(tile.rows.whole), _pixels(tile.columns.whole)
             origin, end = (across.start, down.start), np.minimum((across.stop, down.stop), image.shape[1::-1])
+            boxes = found.boxes.copy()
             boxes[:, :4] = np.clip(boxes[:, :4] + origin * 2, origin * 2, np.tile(end, 2))
-            found.append(boxes[(boxes[:, 2:4] > boxes[:, :2]).all(axis=1)])
-        return np.vstack(found)
+            real = (boxes[:, 2:4] > boxes[:, :2]).all(axis=1)
+            cracks.append(boxes[real & np.isin(boxes[:, 5], self.detector.crack_classes)])
+            for index in np.flatnonzero(real & (boxes[:, 4] >= self.settings.defect_confidence)).tolist():
+                if kind := self._detector_kinds.get(int(boxes[index, 5])):
+                    outline = np.clip(found.outline(index) + origin, origin, end)
+                    others.append(Sighting(kind, outline, round(float(boxes[index, 4]), 3)))
+        return np.vstack(cracks), others
+
+    def _share_out_kinds(self, settings: Settings) -> tuple[dict[int, str], list[str]]:
+        """Each kind of area is one model's: the user's own area model's, or else the detector's if it knows it."""
+        outlined = self.areas.kinds if self.areas else []
+        claimed = set(map(kind_of, outlined)) if settings.areas != Settings.model_fields["areas"].default else set()
+        boxed = {
+            index: name
+            for index, name in self.detector.names.items()
+            if index not in self.detector.crack_classes and kind_of(name) not in claimed
+        }
+        return boxed, [kind for kind in outlined if kind_of(kind) not in map(kind_of, boxed.values())]
 
     def _segment(self, image: Image, cells: Mask, suspect: Mask, known: Mask) -> tuple[Grey, Mask]:
         """Looks at the suspect ones among `cells`, and follows each crack, known or found, to its end.

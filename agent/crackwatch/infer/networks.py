@@ -1,8 +1,9 @@
-"""The detector and the segmenter: tiles in, boxes and probabilities out, on any engine."""
+"""What all networks share, the detector and the segmenter: tiles in, boxes and probabilities out, on any engine."""
 
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Grey, Image
+from crackwatch.arrays import Array, Grey, Image, Points
 from crackwatch.config import Backend
 from crackwatch.errors import CrackwatchError
 from crackwatch.infer.engine import TILE_PX, load_engine, model_path, stated
+from crackwatch.model import outlines
 
 MODEL_FORMAT = 1
 _LETTERBOX_GREY = 114
@@ -25,9 +27,10 @@ def as_bytes(probability: Array) -> Grey:
     return probability if probability.dtype == np.uint8 else np.asarray(cv2.convertScaleAbs(probability, alpha=255))
 
 
-class _Network:
+class Network:
     role: str
     task: str
+    other_task = ""
 
     def __init__(
         self, name_or_path: str, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None
@@ -35,7 +38,7 @@ class _Network:
         self.path: Path = model_path(name_or_path, self.role)
         self.engine = load_engine(self.path, backend, before_build)
         self.any_size = self.engine.any_size and self.engine.input.dtype == "uint8"
-        if (task := self.engine.metadata.get("task")) != self.task:
+        if (task := self.engine.metadata.get("task")) not in {self.task, self.other_task}:
             raise CrackwatchError(
                 f"{self.path.name} is not a {self.role}: its task is {task or 'not stated'}, not {self.task}"
             )
@@ -65,7 +68,7 @@ class _Network:
         return tile
 
 
-class Segmenter(_Network):
+class Segmenter(Network):
     role, task = "segmenter", "crack-mask"
 
     def __init__(
@@ -86,10 +89,29 @@ class Segmenter(_Network):
         return as_bytes(output[0])
 
 
-class Detector(_Network):
-    """Runs the shipped detector, or a plain Ultralytics export."""
+@dataclass(frozen=True)
+class Detections:
+    """Of one tile."""
 
-    role, task = "detector", "detect"
+    boxes: Array  # (n, 6): left, top, right, bottom, score and class, the best first
+    weights: Array | None = None  # from a segmentation export: each box's mask is this mix of the prototypes
+    prototypes: Array | None = None
+    cell_px: float = 1
+
+    def outline(self, index: int) -> Points:
+        """Its mask's, or else its box's."""
+        if self.weights is not None and self.prototypes is not None:
+            left, top, right, bottom = np.maximum(self.boxes[index, :4] / self.cell_px, 0).round().astype(int)
+            mask = np.tensordot(self.weights[index], self.prototypes[:, top:bottom, left:right], 1) > 0
+            if mask.any():
+                return (outlines.traced(mask) + 0.5 + (left, top)) * self.cell_px - 0.5
+        return outlines.of_box(self.boxes[index, :4])
+
+
+class Detector(Network):
+    """Runs the shipped detector, or a plain Ultralytics export for detection or segmentation."""
+
+    role, task, other_task = "detector", "detect", "segment"
 
     def __init__(
         self, name_or_path: str, backend: Backend = "cpu", before_build: Callable[[], None] = lambda: None
@@ -101,19 +123,23 @@ class Detector(_Network):
             raise CrackwatchError(f"{self.path.name} does not name its classes; export it with Ultralytics")
         self.crack_classes = [index for index, name in self.names.items() if "crack" in name.lower()]
 
-    def __call__(self, tiles: Iterable[Image], least_score: float) -> Iterator[Array]:
-        """For each tile, (n, 6): left, top, right, bottom, score and class of each box, the best first."""
-        return (self._boxes(outputs[0], least_score) for _, outputs in self._outputs(tiles))
+    def __call__(self, tiles: Iterable[Image], least_score: float) -> Iterator[Detections]:
+        return (self._detections(least_score, *outputs) for _, outputs in self._outputs(tiles))
 
-    def _boxes(self, output: Array, least_score: float) -> Array:
-        if output.ndim != 2 or len(output) != 4 + len(self.names):
+    def _detections(self, least_score: float, output: Array, prototypes: Array | None = None) -> Detections:
+        end = 4 + len(self.names)
+        if output.ndim != 2 or len(output) != end + (0 if prototypes is None else len(prototypes)):
             raise CrackwatchError(f"{self.path.name} gives {output.shape}, not plain YOLO boxes; export it without NMS")
-        classes, anchors = np.nonzero(output[4:] >= least_score)
+        classes, anchors = np.nonzero(output[4:end] >= least_score)
         boxes, scores = output[:4, anchors].T.astype(np.float32) / self._zoom(), output[4 + classes, anchors]
         boxes[:, :2] -= boxes[:, 2:] / 2
         kept = cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores.tolist(), classes.tolist(), 0.0, _SAME_BOX_IOU)
-        found = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, classes])
-        return np.asarray(found[np.array(kept, int).ravel()])
+        order = np.array(kept, int).ravel()
+        found = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, classes])[order]
+        if prototypes is None:
+            return Detections(found)
+        cell_px = self.engine.input.tile_shape()[1] / prototypes.shape[1] / self._zoom()
+        return Detections(found, output[end:, anchors[order]].T, prototypes, cell_px)
 
     def _zoom(self) -> float:
         spec = self.engine.input

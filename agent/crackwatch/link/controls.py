@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections import deque
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -11,7 +12,7 @@ from crackwatch.survey.payloads import Command
 
 _log = logging.getLogger(__name__)
 OBEYED = "obeyed"
-_ANSWERS = 4
+_ANSWERS, _STARTING_S = 4, 2
 
 
 def _next_name(element: str | None) -> str:
@@ -24,9 +25,14 @@ def _next_name(element: str | None) -> str:
 class Controls:
     """The link's thread sets `paused` and `subject`; the feed reads them."""
 
-    def __init__(self, subject: Subject, *, enabled: bool) -> None:
-        self.subject, self.enabled, self.paused = subject, enabled, False
+    def __init__(self, *, enabled: bool) -> None:
+        self.subject, self.enabled, self.paused = Subject(), enabled, False
+        self._begun = threading.Event()
         self._heard: deque[tuple[Command, str]] = deque(maxlen=64)  # QoS 1 may deliver one twice
+
+    def begin(self, subject: Subject) -> None:
+        self.subject = subject
+        self._begun.set()
 
     @property
     def answers(self) -> dict[str, str]:
@@ -50,4 +56,4 @@ class Controls:
             return "link.commands is off"
         if abs((datetime.now(timezone.utc) - command.time).total_seconds()) > command.valid_s:
             return f"its time is over {command.valid_s:g} s from the device's clock"
-        return None
+        return None if self._begun.wait(_STARTING_S) else "the device is still starting"  # `begin` would undo it

@@ -1,31 +1,55 @@
 """The map, thumbnails and previews that are still to be sent. Each is made when its turn comes, so none is stale."""
 
 import base64
-from collections.abc import Iterable
 
 import cv2
 
 from crackwatch.arrays import Image
 from crackwatch.model.cells import outlines
 from crackwatch.model.patch import Patch
-from crackwatch.survey.payloads import MapUpdate, Message, PatchPlacement, Placement, Preview, Thumbnail, rounded
-from crackwatch.survey.pictures import crack_photo, jpeg
+from crackwatch.survey.events import News
+from crackwatch.survey.payloads import (
+    AlertEvent,
+    MapUpdate,
+    Message,
+    PatchPlacement,
+    Placement,
+    Preview,
+    ReplayRequest,
+    Thumbnail,
+    rounded,
+)
+from crackwatch.survey.pictures import finding_photo
 from crackwatch.survey.store import Store
 
-# A crack event may queue behind one picture. At 64 kbit/s this size holds it up for 0.6 s.
-_MAX_JPEG_BYTES = 3400
+# A crack event may queue behind one picture. At 64 kbit/s the usual size holds it up for 0.6 s.
+_USUAL_BYTES, _COARSE_BYTES, _LARGE_BYTES = 3400, 700, 17_000
+_HOLD_UP_S, _BACKLOG_S = 0.6, 1.0
 _PLACEMENTS = 16
-_PREVIEW_SIDE_PX, _THUMBNAIL_SIZE = 320, (192, 144)
+_PREVIEW_SIDE_PX, _COARSE_SIDE_PX, _THUMBNAIL_SIZE, _LARGE_SIZE = 320, 72, (192, 144), (640, 480)
+
+Key = tuple[str, int]  # a finding's kind and id
 
 
-def _small_jpeg(image: Image) -> str:
+def _small_jpeg(image: Image, most_bytes: float) -> str:
     quality = 60
-    while len(content := jpeg(image, quality)) > _MAX_JPEG_BYTES:
+    while (
+        len(
+            content := cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1]
+        )
+        > most_bytes
+    ):
         if quality > 30:
             quality -= 15
         else:
             image = cv2.resize(image, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)
-    return base64.b64encode(content).decode()
+    return base64.b64encode(content.tobytes()).decode()
+
+
+def key_of(message: AlertEvent | ReplayRequest | Thumbnail) -> Key | None:
+    if message.crack_id:
+        return "crack", message.crack_id
+    return ("defect", message.defect_id) if message.defect_id else None
 
 
 def _placement(patches: list[Patch]) -> Placement:
@@ -51,56 +75,85 @@ def _placement(patches: list[Patch]) -> Placement:
 
 
 class PictureQueue:
+    """First what the ground asked for, then some picture of every place and every finding, then better ones."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        # Ordered sets of ids. The latest go first: the pilot is looking at those.
-        self._poses: dict[int, None] = {}
-        self._thumbnails: dict[int, None] = {}
-        self._previews: dict[int, None] = {}
+        # Ordered sets. The latest go first: the pilot is looking at those.
+        self._asked, self._unpictured, self._thumbnails, self._close_ups = (dict[Key, None]() for _ in range(4))
+        self._unplaced, self._unshown, self._moved, self._coarse = (dict[int, None]() for _ in range(4))
+        self._pictured: set[Key] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._poses or self._thumbnails or self._previews)
+        keyframes = self._unplaced or self._unshown or self._moved or self._coarse
+        return bool(keyframes or self._asked or self._unpictured or self._thumbnails or self._close_ups)
 
-    def add(self, *, poses: Iterable[int] = (), thumbnails: Iterable[int] = (), previews: Iterable[int] = ()) -> None:
-        self._poses |= dict.fromkeys(poses)
-        self._thumbnails |= dict.fromkeys(thumbnails)
-        self._previews |= dict.fromkeys(previews)
+    def add(self, news: News) -> None:
+        self._unplaced |= dict.fromkeys(news.added)
+        self._unshown |= dict.fromkeys(news.added)
+        self._moved |= dict.fromkeys(key for key in news.moved if key not in self._unplaced)
+        for key in news.findings:
+            (self._thumbnails if key in self._pictured else self._unpictured)[key] = None
+        self._close_ups |= dict.fromkeys(filter(None, map(key_of, news.alerts)))
 
     def add_all(self) -> None:
-        keyframes = self._store.keyframe_ids()
-        self.add(poses=keyframes, thumbnails=(each.finding.id for each in self._store.cracks()), previews=keyframes)
+        self._pictured.clear()
+        self.add(News(added=self._store.keyframe_ids(), findings=self._store.finding_ids()))
 
-    def take(self) -> tuple[str, Message] | None:
-        """The next topic and payload; None if what was due has since gone."""
-        if self._poses:
-            return "map", self._map([self._poses.popitem()[0] for _ in range(min(_PLACEMENTS, len(self._poses)))])
-        return (
-            self._thumbnail(self._thumbnails.popitem()[0])
-            if self._thumbnails
-            else self._preview(self._previews.popitem()[0])
-        )
+    def ask(self, request: ReplayRequest) -> None:
+        self._asked |= dict.fromkeys(filter(None, [key_of(request)]))
 
-    def _map(self, ids: list[int]) -> MapUpdate:
+    def take(self, bytes_s: float) -> tuple[str, Message] | None:
+        """The next topic and payload, for a link of that speed; None if what was due has since gone."""
+        if self._asked:
+            return self._thumbnail(self._asked.popitem()[0], bytes_s)
+        if self._unplaced:
+            return "map", self._map(self._unplaced)
+        if self._unshown:
+            waiting = len(self._unshown) + len(self._unpictured) + len(self._coarse)
+            return self._preview(self._unshown.popitem()[0], coarse=waiting * _USUAL_BYTES > _BACKLOG_S * bytes_s)
+        if self._unpictured:
+            return self._thumbnail(self._unpictured.popitem()[0])
+        if self._moved:
+            return "map", self._map(self._moved)
+        if self._coarse:
+            return self._preview(self._coarse.popitem()[0], coarse=False)
+        if self._close_ups:
+            return self._thumbnail(self._close_ups.popitem()[0], bytes_s)
+        return self._thumbnail(self._thumbnails.popitem()[0])
+
+    def _map(self, due: dict[int, None]) -> MapUpdate:
+        ids = [due.popitem()[0] for _ in range(min(_PLACEMENTS, len(due)))]
         found = {keyframe_id: self._store.patches_of(keyframe_id) for keyframe_id in ids}
         placements = [_placement(patches) for patches in found.values() if patches]
         return MapUpdate(
             survey=self._store.survey_id, keyframes=placements, removed=[key for key, each in found.items() if not each]
         )
 
-    def _thumbnail(self, crack_id: int) -> tuple[str, Message] | None:
-        crack = self._store.crack(crack_id)
-        if not crack or (photo := crack_photo(self._store, crack, _THUMBNAIL_SIZE, outlined=False)) is None:
+    def _thumbnail(self, key: Key, large_for_bytes_s: float | None = None) -> tuple[str, Message] | None:
+        self._pictured.add(key)
+        large = large_for_bytes_s is not None
+        if not (finding := self._store.finding(*key)):
             return None
-        return "thumbnails", Thumbnail(survey=self._store.survey_id, crack_id=crack_id, jpeg=_small_jpeg(photo))
+        patches, size = self._store.patches_of(finding.keyframe), _LARGE_SIZE if large else _THUMBNAIL_SIZE
+        if (photo := finding_photo(finding, patches, self._store.picture, size, outlined=large)) is None:
+            return None
+        picture = _small_jpeg(photo, min(max(_HOLD_UP_S * (large_for_bytes_s or 0), _USUAL_BYTES), _LARGE_BYTES))
+        crack_id, defect_id = (finding.id, None) if key[0] == "crack" else (0, finding.id)
+        return "thumbnails", Thumbnail(
+            survey=self._store.survey_id, crack_id=crack_id, defect_id=defect_id, large=large, jpeg=picture
+        )
 
-    def _preview(self, keyframe_id: int) -> tuple[str, Message] | None:
+    def _preview(self, keyframe_id: int, *, coarse: bool) -> tuple[str, Message] | None:
         if not (patches := self._store.patches_of(keyframe_id)):
             return None
         keyframe = patches[0].keyframe
-        zoom = min(_PREVIEW_SIDE_PX / max(keyframe.size), 1)
+        zoom = min((_COARSE_SIDE_PX if coarse else _PREVIEW_SIDE_PX) / max(keyframe.size), 1)
         if (picture := self._store.picture(keyframe, zoom)) is None:
             return None
+        self._coarse |= {keyframe_id: None} if coarse else {}
         picture = cv2.resize(
             picture, [max(round(side * zoom), 1) for side in keyframe.size], interpolation=cv2.INTER_AREA
         )
-        return "previews", Preview(survey=self._store.survey_id, keyframe=keyframe_id, jpeg=_small_jpeg(picture))
+        content = _small_jpeg(picture, _COARSE_BYTES if coarse else _USUAL_BYTES)
+        return "previews", Preview(survey=self._store.survey_id, keyframe=keyframe_id, coarse=coarse, jpeg=content)

@@ -31,7 +31,7 @@ _WINDOW = 16  # unacknowledged events; the rest wait on disk, not in paho's memo
 _REPLAY_WINDOW, _MAX_REPLAYS = 4, 16  # a narrow window keeps new cracks from queueing behind old ones
 _PATIENCE_S = 3.0
 _HEALTH_EVERY_S = 1.0
-_LEAST_LIMIT_BYTES = 2000
+_LEAST_LIMIT_BYTES = _TIMED_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class _Sent:
     outbox: Outbox | None
     event_id: int
     size: int
+    at: float
     answered: bool = False
     denied: bool = False
 
@@ -73,6 +74,7 @@ class Publisher:
         self._progress_at = self._health_at = self._picture_at = time.monotonic()
         self._closing, self._pictures_until, self._deadline = False, math.inf, math.inf
         self._instance, self._status_is_wrong = secrets.token_hex(3), False
+        self._link_bytes_s = math.inf
         self._limit_bytes, self._stuck_at = MAX_EVENT_BYTES, (0, 0)
         self.fault: str | None = None  # why messages are not getting through
         self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
@@ -84,7 +86,7 @@ class Publisher:
 
     def tell(self, news: News) -> None:
         """Says that the log has grown."""
-        self._work.put(partial(self._own.pictures.add, poses=news.moved, thumbnails=news.cracks, previews=news.added))
+        self._work.put(partial(self._own.pictures.add, news))
 
     def set_status(self, state: State, subject: Subject) -> None:
         self._work.put(partial(self._set_status, state=state, element=subject.element, face=subject.face))
@@ -181,7 +183,7 @@ class Publisher:
             return False
         self._progress_at = now
         if now >= self._picture_at:
-            if due := queues[-1].take():
+            if due := queues[-1].take(min(self._picture_bytes_s, self._link_bytes_s)):
                 self._send(due[0], payload := due[1].model_dump_json())
                 self._picture_at = now + len(payload) / self._picture_bytes_s
             else:
@@ -192,12 +194,14 @@ class Publisher:
         if self._client:
             payload = within(payload, self._limit_bytes) if topic in {"cracks", "defects"} else payload
             sent = self._client.publish(self._prefix + topic, payload, qos=1, retain=TOPICS[topic].retained)
-            self._in_flight.append(_Sent(sent.mid, topic, outbox, event_id, len(payload)))
+            self._in_flight.append(_Sent(sent.mid, topic, outbox, event_id, len(payload), time.monotonic()))
 
     def _on_answer(self, mid: int, denial: str | None) -> None:
         for sent in self._in_flight:  # QoS 0 messages are reported too, and are not among these
             if sent.mid == mid:
                 sent.answered, sent.denied, self._progress_at = True, denial is not None, time.monotonic()
+                if sent.size > _TIMED_BYTES and sent is self._in_flight[0]:  # with nothing ahead of it
+                    self._link_bytes_s = sent.size / max(time.monotonic() - sent.at, 1e-3)
                 if denial == "Packet too large" and sent.outbox and self._lower_limit(sent):
                     sent.answered = False
                     self._work.put(self._start_over)
@@ -279,6 +283,8 @@ class Publisher:
         for outbox in self._outboxes:
             if outbox.survey_id == request.survey and request.topic == "pictures":
                 outbox.pictures.add_all()
+            elif outbox.survey_id == request.survey and request.topic == "close_up":
+                outbox.pictures.ask(request)
             elif outbox.survey_id == request.survey:
                 self._replays.append(outbox.replayed(request))
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
-from crackwatch.arrays import Array
+from crackwatch.arrays import Array, Points
 from crackwatch.config import Orientation
+from crackwatch.model.keyframe import Telemetry
 
+SPALLING, REBAR = "spalling", "exposed_rebar"
 _CLEARLY_WIDER = 1.3
 
 
@@ -15,11 +17,17 @@ def _width_text(width_px: float, width_mm: float | None, *, is_bound: bool) -> s
 
 @dataclass(frozen=True)
 class Position:
-    """Of the camera when it saw the crack."""
+    """Of the camera when it saw the finding."""
 
     latitude: float
     longitude: float
     altitude_m: float | None
+
+    @classmethod
+    def of(cls, telemetry: Telemetry) -> "Position | None":
+        if telemetry.latitude is None or telemetry.longitude is None:
+            return None
+        return cls(telemetry.latitude, telemetry.longitude, telemetry.altitude_m)
 
 
 @dataclass(frozen=True)
@@ -108,9 +116,23 @@ class Crack:
         )
 
 
+def kind_of(name: str) -> str:
+    """A class's name, however a user spells it."""
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """An area defect as one picture shows it."""
+
+    kind: str
+    outline: Points
+    score: float
+
+
 @dataclass(frozen=True)
 class Defect:
-    """A finding that is an area."""
+    """A finding that is an area. docs/survey.md describes each field."""
 
     id: int
     segment: int
@@ -118,6 +140,38 @@ class Defect:
     confidence: float
     box: tuple[float, float, float, float]  # left, top, right and bottom in the segment
     keyframe: int
+    outline: list[list[float]] = field(default_factory=list)
+    area_px: float | None = None
+    area_m2: float | None = None
+    across_mm: float | None = None
+    condition_state: int | None = None
+    state_reason: str | None = None
+    seen_at: str | None = None
+    position: Position | None = None
+
+    @property
+    def segments(self) -> list[int]:
+        return [self.segment]
+
+    @property
+    def words(self) -> str:
+        return self.kind.replace("_", " ")
+
+    def title(self) -> str:
+        return f"D{self.id} {self.words}"
+
+    def size_text(self) -> str:
+        if self.area_m2 is None:
+            return f"{self.area_px or 0:.0f} px²"
+        return f"{self.area_m2:.3g} m², {self.across_mm:.0f} mm across"
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"box": list(self.box), "position": self.position and vars(self.position)}
+
+
+def lines_on(finding: Crack | Defect, segment: int) -> list[list[list[float]]]:
+    """A crack's paths on one of its faces, or an area's closed outline."""
+    return finding.on(segment).paths if isinstance(finding, Crack) else [[*finding.outline, finding.outline[0]]]
 
 
 Finding = TypeVar("Finding", Crack, Defect)

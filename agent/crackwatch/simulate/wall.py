@@ -1,13 +1,14 @@
 """A generated wall of board-formed concrete, with cracks whose place and size are known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Image, Points
+from crackwatch.arrays import Array, Image, Mask, Points
 from crackwatch.model.geometry import Size, bounds, inside, lengths, path_length
+from crackwatch.simulate import spalls
 from crackwatch.simulate.strokes import crack_path, smooth_field, smooth_series, stroke
 
 _PANEL_PX = (1250, 620)
@@ -35,6 +36,7 @@ class TrueCrack:
 class Wall:
     image: Image
     cracks: list[TrueCrack]
+    spalls: list[Mask] = field(default_factory=list)
 
 
 def _formwork(rng: np.random.Generator, tone: Array, rust: Array) -> None:
@@ -99,7 +101,7 @@ def concrete(rng: np.random.Generator, size: Size) -> Array:
     return np.asarray(cv2.merge(planes))
 
 
-def _carve(rng: np.random.Generator, image: Array, crack: TrueCrack) -> None:
+def _carve(rng: np.random.Generator, image: Array, crack: TrueCrack, darkness: float | None) -> None:
     left, top, right, bottom = (
         (bounds(crack.path) + np.array([-1, -1, 1, 1]) * (crack.width_px + 4)).astype(int).clip(0)
     )
@@ -107,7 +109,7 @@ def _carve(rng: np.random.Generator, image: Array, crack: TrueCrack) -> None:
     cover = stroke((window.shape[0], window.shape[1]), crack.path - (left, top), crack.width_px)
     # Lines are drawn in quarter pixels. This makes the darkened area exactly that of the stated width.
     cover *= crack.width_px * crack.length_px / cover.sum()
-    depth = rng.uniform(0.66, 0.88) + 0.05 * smooth_field(rng, (window.shape[0], window.shape[1]), 25, 25)
+    depth = (darkness or rng.uniform(0.66, 0.88)) + 0.05 * smooth_field(rng, (window.shape[0], window.shape[1]), 25, 25)
     window *= 1 - np.minimum(cover * depth, 0.95)[:, :, None]
 
 
@@ -141,14 +143,30 @@ def _covered(photo: Image, size: Size) -> Array:
     ].astype(np.float32)
 
 
-def generate_wall(size: Size, seed: int, cracks: int | Sequence[TrueCrack] = 6, photo: Image | None = None) -> Wall:
-    """Of generated concrete, or of a photograph that is enlarged to cover it if need be."""
+def generate_wall(
+    size: Size, seed: int, cracks: int | Sequence[TrueCrack] = 6, photo: Image | None = None, depth: float | None = None
+) -> Wall:
+    """Of generated concrete, or of a photograph, enlarged if need be. `depth` is each crack's darkness."""
     rng = np.random.default_rng(seed)
     image = concrete(rng, size) if photo is None else _covered(photo, size)
     chosen = scattered_cracks(rng, size, cracks) if isinstance(cracks, int) else list(cracks)
     for crack in chosen:
-        _carve(rng, image, crack)
+        _carve(rng, image, crack, depth)
     return Wall(cv2.convertScaleAbs(image), chosen)
+
+
+def with_spall(wall: Wall, centre: tuple[int, int], radius_px: int, seed: int, *, bar: bool = True) -> Wall:
+    rng, image, area = np.random.default_rng(seed), wall.image.copy(), np.zeros(wall.image.shape[:2], bool)
+    origin = np.maximum(np.subtract(centre, 3 * radius_px), 0)
+    window = np.s_[origin[1] : centre[1] + 3 * radius_px, origin[0] : centre[0] + 3 * radius_px]
+    part, heading = image[window].astype(np.float32), rng.normal(0, 0.2)
+    shape = part.shape[0], part.shape[1]
+    area[window] = spalls.ragged_area(rng, shape, centre - origin, (1.3 * radius_px, radius_px / 1.3), heading)
+    spalls.hollow_out(rng, part, area[window], spalls.broken_face(rng, shape, 11, 0.8 * _CEMENT_BGR), radius_px / 10)
+    if bar:
+        spalls.lay_bar(rng, part, area[window], centre - origin, heading, radius_px / 5)
+    image[window] = part.clip(0, 255)
+    return Wall(image, wall.cracks, [*wall.spalls, area])
 
 
 def sample_wall(side_px: int) -> Wall:

@@ -4,7 +4,7 @@ Each patch marks the cells of its own frame that it inspected. Nothing is kept i
 the map never invalidates the record.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -50,6 +50,15 @@ def view_quality(patch: Patch, points: Points) -> Array:
     return np.asarray(
         np.where(central, focus, focus * _BORDER_QUALITY) / local_stretch(patch.surface_from_frame, points)[0]
     )
+
+
+def best_views(patches: Sequence[Patch], points: Points) -> list[Patch | None]:
+    """For each point of their face, the patch that shows it best."""
+    qualities = np.zeros((len(patches) + 1, len(points)))
+    for row, patch in enumerate(patches, 1):
+        seen = marked(patch.usable, patch.keyframe.size, there := patch.in_frame(points))
+        qualities[row, seen] = view_quality(patch, there[seen])
+    return [patches[row - 1] if row else None for row in qualities.argmax(axis=0)]
 
 
 def _inspected_quality(patch: Patch, points: Points) -> Array:

@@ -31,6 +31,12 @@ class Features:
         return replace(self, points=self.points[own], descriptors=self.descriptors[own])
 
 
+def unit(descriptors: Array) -> Array:
+    """RootSIFT, whose dot product measures likeness."""
+    values = descriptors.astype(np.float32)
+    return np.asarray(np.sqrt(values / (values.sum(axis=1, keepdims=True) + 1)))
+
+
 def _describe(level: Grey, cells: Mask, count: int) -> tuple[Points, Array]:
     texture = normalised(level)
     allowed = np.zeros_like(texture)

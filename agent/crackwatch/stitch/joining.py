@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -22,9 +23,11 @@ from crackwatch.stitch.registration import (
     resemblance,
     tells_apart,
 )
+from crackwatch.stitch.signatures import SignatureIndex, signatures
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _SEARCHED_VIDEO, _SEARCHED_PHOTOS = 24, 200
+_SHORTLIST, _OF_ONE_FACE, _LEAST_SHARED = 8, 2, 8  # photos, and features
 _MISSES, _RIVALS = 3, 4  # registrations that may fail, and that may be compared
 _SAME_PLACE = 0.1  # of the frame's long side
 _YOUNG = 2  # patches
@@ -54,6 +57,9 @@ class Joiner:
         self._chain: dict[int, int] = {}  # by patch: its chain's first
         self._look_alikes: set[frozenset[int]] = set()  # pairs of chains
         self._searches = 0
+        self._signatures = lru_cache(2 * _SEARCHED_PHOTOS)(
+            lambda key: signatures(described(surface.patches[key]).features)
+        )
 
     def follow(self, link: Link) -> None:
         self._chain[link.newer] = self._chain_of(link.older)
@@ -187,8 +193,20 @@ class Joiner:
         return False
 
     def _ranked(self, others: list[Patch], new: Described) -> list[Described]:
-        described = map(self._described, self._searched(others, new.patch))
+        searched = self._searched(others, new.patch)
+        described = map(self._described, self._shortlisted(searched, new) if new.patch.keyframe.photo else searched)
         return sorted(described, key=lambda old: -resemblance(old.features, new.features))
+
+    def _shortlisted(self, others: list[Patch], new: Described) -> list[Patch]:
+        """Photos have too many features to match each with all. The latest is tried whatever it shares."""
+        if len(others) <= _SHORTLIST or not all(other.keyframe.photo for other in others):
+            return others
+        index, by_face = SignatureIndex(signatures(new.features)), defaultdict[int, list[Patch]](list)
+        shared = {other.id: index.shared(self._signatures(other.id)) for other in others}
+        for other in sorted(others, key=lambda other: -shared[other.id]):
+            by_face[other.face.id] += [other] * (shared[other.id] >= _LEAST_SHARED)
+        best = [other for own in by_face.values() for other in own[:_OF_ONE_FACE]][:_SHORTLIST]
+        return best + [other for other in others[:1] if all(other is not each for each in best)]
 
     def _searched(self, others: list[Patch], patch: Patch) -> list[Patch]:
         """A bounded share of the patches: the latest, and an even sample of the rest that shifts each time."""

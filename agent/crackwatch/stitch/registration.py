@@ -11,7 +11,7 @@ from crackwatch.model.geometry import Size, facing, grid, lengths, local_scale, 
 from crackwatch.model.patch import LINK_POINTS, Link, Patch
 from crackwatch.model.shapes import Strip
 from crackwatch.stitch.creases import hinged_motion, line_through
-from crackwatch.stitch.features import Features
+from crackwatch.stitch.features import Features, unit
 from crackwatch.stitch.planes import Matches
 from crackwatch.stitch.texture import normalised
 
@@ -41,19 +41,13 @@ class Registration:
     matches: int  # of features; none if only tracking ties the two
 
 
-def _unit(descriptors: Array) -> Array:
-    """RootSIFT, whose dot product measures likeness."""
-    values = descriptors.astype(np.float32)
-    return np.asarray(np.sqrt(values / (values.sum(axis=1, keepdims=True) + 1)))
-
-
 def matched(
     older: Features, newer: Features, asked: Array, expected: Points | None = None, radius_px: float = 0
 ) -> tuple[Array, Array]:
     """Indices into each of distinctive pairs, for the `asked` features of `newer`."""
     if len(asked) == 0 or len(older.points) < 2:
         return np.empty(0, int), np.empty(0, int)
-    likeness = _unit(newer.descriptors[asked]) @ _unit(older.descriptors).T
+    likeness = unit(newer.descriptors[asked]) @ unit(older.descriptors).T
     rows = np.arange(len(asked))
     best = likeness.argmax(axis=1)
     top = likeness[rows, best]

@@ -122,5 +122,5 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
         "unjoined_photos": unjoined_photos(surface),
         "missing_pictures": sorted(store.missing_pictures(surface)),
         "cracks": [each.finding.as_json() for each in store.cracks()],
-        "defects": [vars(each.finding) for each in store.defects()],
+        "defects": [each.finding.as_json() for each in store.defects()],
     }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crackwatch.config import ORIENTATIONS, AlertRule
-from crackwatch.findings.grading import meets
+from crackwatch.findings.grading import defect_meets, meets
 from crackwatch.model.cells import CELL_PX
 from crackwatch.model.findings import Changes, Crack, Defect
 from crackwatch.model.geometry import simplified
@@ -18,7 +18,7 @@ from crackwatch.survey.payloads import AlertEvent, CrackEvent, DefectEvent, Matr
 from crackwatch.survey.reduction import within
 from crackwatch.survey.store import Store
 
-_DEFECT_TOLERANCE_PX = 16
+_DEFECT_TOLERANCE_PX, _AREA_TOLERANCE = 16, 0.05
 _PATH_TOLERANCE_PX = 3.0
 _EXACT = ("segment", "segments", "orientation", "condition_state", "width_is_upper_bound", "runs_off")
 # Each measure, and by how much it may change unannounced: an amount and a share, whichever is more.
@@ -40,7 +40,7 @@ class News:
 
     added: list[int] = field(default_factory=list)  # keyframes
     moved: list[int] = field(default_factory=list)  # keyframes that were added, moved or removed
-    cracks: list[int] = field(default_factory=list)
+    findings: list[tuple[str, int]] = field(default_factory=list)  # by kind and id
     alerts: list[AlertEvent] = field(default_factory=list)
 
 
@@ -53,6 +53,15 @@ def differs(told: Crack, now: Crack) -> bool:
             return True
     return any(getattr(told, key) != getattr(now, key) for key in _EXACT) or (
         told.slope != now.slope and 1 < now.angle_deg < 89
+    )
+
+
+def _defect_differs(told: Defect, now: Defect) -> bool:
+    areas = [(told.area_px or 0, now.area_px or 0), (told.area_m2 or 0, now.area_m2 or 0)]
+    return (
+        (told.segment, told.condition_state) != (now.segment, now.condition_state)
+        or np.abs(np.subtract(told.box, now.box)).max() > _DEFECT_TOLERANCE_PX
+        or any(abs(after - before) > _AREA_TOLERANCE * after for before, after in areas)
     )
 
 
@@ -71,7 +80,7 @@ class Announcer:
         self._seq: Counter[str] = Counter()
         self._announced: dict[int, Crack] = {}
         self._announced_defects: dict[int, Defect] = {}
-        self._alerted: set[tuple[int | None, str | None]] = set()
+        self._alerted: set[tuple[str, int | None, str | None]] = set()
         self._alert_kinds: set[str] = set()
         self._summary: dict[str, Any] = {}
         for topic, kind in (("cracks", CrackEvent), ("defects", DefectEvent), ("alerts", AlertEvent)):
@@ -88,12 +97,10 @@ class Announcer:
             renamed = self._names.get(("cracks", crack_id)) != self._subject(crack.segment)
             if others or renamed or crack_id not in self._announced or differs(self._announced[crack_id], crack):
                 self._tell("merged" if others else "updated" if crack_id in self._announced else "new", crack, others)
-            for rule in self._rules:
-                if meets(crack, rule):
-                    if not any((known, rule.name) in self._alerted for known in [crack_id, *others]):
-                        text = f"Crack {crack_id} is {rule.name}: {crack.size_text()}"
-                        self.alert("crack", text, crack_id=crack_id, rule=rule.name, segment=crack.segment)
-                    self._alerted.add((crack_id, rule.name))
+            for rule in (rule for rule in self._rules if meets(crack, rule)):
+                if self._is_first("crack", [crack_id, *others], rule):
+                    text = f"Crack {crack_id} is {rule.name}: {crack.size_text()}"
+                    self.alert("crack", text, crack_id=crack_id, rule=rule.name, segment=crack.segment)
 
     def defects(self, changes: Changes[Defect]) -> None:
         for told in filter(None, map(self._announced_defects.get, changes.retracted)):
@@ -101,15 +108,24 @@ class Announcer:
         for defect_id, each in sorted(changes.changed.items()):
             before, defect = self._announced_defects.get(defect_id), each.finding
             others = [other for other in changes.merged.get(defect_id, []) if other in self._announced_defects]
-            moved = before and (
-                before.segment != defect.segment
-                or np.abs(np.subtract(before.box, defect.box)).max() > _DEFECT_TOLERANCE_PX
-            )
-            if others or moved or not before:
+            renamed = self._names.get(("defects", defect_id)) != self._subject(defect.segment)
+            if others or renamed or not before or _defect_differs(before, defect):
                 event, pose = "merged" if others else "updated" if before else "new", self._pose(defect)
+                told = replace(defect, outline=_coarse([defect.outline])[0])
                 self._log(
-                    "defects", DefectEvent, event=event, defect=defect, merged_ids=others, surface_from_keyframe=pose
+                    "defects", DefectEvent, event=event, defect=told, merged_ids=others, surface_from_keyframe=pose
                 )
+                self.news.findings.append(("defect", defect_id))
+            for rule in (rule for rule in self._rules if defect_meets(defect, rule)):
+                if self._is_first("defect", [defect_id, *others], rule):
+                    text = f"{defect.words.capitalize()} D{defect_id}: {defect.size_text()}"
+                    self.alert("defect", text, defect_id=defect_id, rule=rule.name, segment=defect.segment)
+
+    def _is_first(self, kind: str, ids: list[int], rule: AlertRule) -> bool:
+        """Whether a finding, under its id or one that it has taken in, meets this rule for the first time."""
+        first = not any((kind, known, rule.name) in self._alerted for known in ids)
+        self._alerted.add((kind, ids[0], rule.name))
+        return first
 
     def alert(self, kind: str, text: str, **details: Any) -> None:
         self._log("alerts", AlertEvent, kind=kind, text=text, **details)
@@ -155,7 +171,7 @@ class Announcer:
             merged_ids=merged_ids,
             surface_from_keyframe=self._pose(crack),
         )
-        self.news.cracks.append(crack.id)
+        self.news.findings.append(("crack", crack.id))
 
     def _log(self, topic: str, model: type[CrackEvent | DefectEvent | AlertEvent], /, **fields: Any) -> None:
         finding = fields.get("crack") or fields.get("defect")
@@ -169,10 +185,11 @@ class Announcer:
     def _remember(self, topic: str, event: CrackEvent | DefectEvent | AlertEvent) -> None:
         self._seq[topic] = event.seq
         if isinstance(event, AlertEvent):
-            self._alerted.add((event.crack_id, event.rule))
+            self._alerted.add((event.kind, event.crack_id or event.defect_id, event.rule))
             self._alert_kinds.add(event.kind)
         elif isinstance(event, CrackEvent):
             event.apply(self._announced, event.crack.id, event.crack)
             self._names[topic, event.crack.id] = Subject(event.bridge, event.element, event.face)
         else:
             event.apply(self._announced_defects, event.defect.id, event.defect)
+            self._names[topic, event.defect.id] = Subject(event.bridge, event.element, event.face)

@@ -1,32 +1,73 @@
 """A survey's map and findings in memory, kept in step with each other, the store and the event log."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import NamedTuple
 
-from crackwatch.config import CrackSettings, GradingSettings, Settings
+from crackwatch.config import CrackSettings, Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.findings.census import Census
 from crackwatch.findings.defects import DefectCensus
+from crackwatch.model.findings import SPALLING, kind_of
 from crackwatch.survey.events import Announcer
+from crackwatch.survey.reviews import verdicts
 from crackwatch.survey.setup import grading_of
 from crackwatch.survey.store import Store
+
+
+class Basis(NamedTuple):
+    """The edits that the models' findings themselves depend on."""
+
+    scales: list[tuple[int, str]]
+    names: list[tuple[int, str]]
+    gradings: list[tuple[int, str]]
+    rejected_spalls: set[int]  # the cracks in them count again
+
+
+def basis(store: Store) -> Basis:
+    rejected = {key for key, verdict in verdicts(store, "defect").items() if verdict == "rejected"}
+    spalls = (
+        {each.finding.id for each in store.defects() if kind_of(each.finding.kind) == SPALLING} if rejected else set()
+    )
+    return Basis(
+        store.edits("scale", "patch"),
+        store.edits("name", "segment"),
+        store.edits("grading", "survey"),
+        rejected & spalls,
+    )
 
 
 class Ledger:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self.map = store, store.surface_map()
-        (next_crack, next_defect), reviewed = store.next_ids(), dict(store.edits("review", "crack"))
-        self.cracks = Census(self.map, store.samples, settings, store.cracks(), next_crack, reviewed)
-        self.defects = DefectCensus(self.map, store.defects(), next_defect)
-        self.announcer = Announcer(store, self.map, settings.alerts)
+        (next_crack, next_defect), reviewed = store.next_ids(), verdicts(store, "crack")
+        outlined = cache(lambda source: store.sources()[source].setup.get("outlined", ()))
+        self.defects = DefectCensus(
+            self.map,
+            store.defects(),
+            next_defect,
+            settings.grading,
+            lambda keyframe: outlined(keyframe.source),
+            verdicts(store, "defect"),
+        )
+        self.cracks = Census(
+            self.map, store.samples, settings, store.cracks(), next_crack, reviewed, self.defects.hides
+        )
+        self._rules = settings.alerts
+
+    @cached_property
+    def announcer(self) -> Announcer:
+        return Announcer(self._store, self.map, self._rules)
 
     @classmethod
-    def resumed(cls, store: Store, grading: GradingSettings | None = None) -> "Ledger":
+    def resumed(cls, store: Store) -> "Ledger":
         """With the survey's own limits, and no alert rules: nobody is in the air."""
         if not (sources := store.sources()):
             raise CrackwatchError(f"the survey in {store.folder} has no pictures yet")
         limits = CrackSettings(**sources[-1].setup["cracks"])
-        return cls(store, Settings(cracks=limits, grading=grading or grading_of(store), alerts=()))
+        return cls(store, Settings(cracks=limits, grading=grading_of(store), alerts=()))
 
     @contextmanager
     def transaction(self, *, final: bool = False) -> Iterator[None]:
@@ -36,7 +77,8 @@ class Ledger:
             changes = self.map.take_changes()
             moved = sorted(changes.moved | {patch.id for patch in changes.removed})
             self._store.save_map(self.map, changes)
-            defects, cracks = self.defects.update(moved), self.cracks.update(moved, final=final)
+            defects, disturbed = self.defects.update(moved, final=final)
+            cracks = self.cracks.update(moved, disturbed, final=final)
             self._store.save_findings("defect", defects, self.defects.next_id)
             self._store.save_findings("crack", cracks, self.cracks.next_id)
             self.announcer.defects(defects)
@@ -49,4 +91,8 @@ class Ledger:
 
     def faces_with_findings(self) -> set[int]:
         cracked = {face for each in self.cracks.counted.values() for face in each.finding.segments}
+        drawn_on = (
+            key for _, detail in self._store.edits("correct", "survey") for key in json.loads(detail)["patches"]
+        )
+        cracked |= {self.map.patches[key].face.id for key in drawn_on if key in self.map.patches}
         return cracked | {each.finding.segment for each in self.defects.counted.values()}

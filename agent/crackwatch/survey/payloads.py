@@ -109,6 +109,7 @@ class AlertEvent(Numbered):
     kind: str
     text: str
     crack_id: int | None = None
+    defect_id: int | None = None
     rule: str | None = None
     segment: int | None = None
     box: tuple[float, float, float, float] | None = None
@@ -116,12 +117,15 @@ class AlertEvent(Numbered):
 
 
 class Thumbnail(OfSurvey):
-    crack_id: Count
+    crack_id: Count = Field(description="0 for an area defect")
+    defect_id: Count | None = None
+    large: bool = Field(default=False, description="Larger and outlined, as for an alert")
     jpeg: Jpeg
 
 
 class Preview(OfSurvey):
     keyframe: Count
+    coarse: bool = Field(default=False, description="On a slow link, a tiny one comes first")
     jpeg: Jpeg
 
 
@@ -159,9 +163,11 @@ class Command(Record):
 
 
 class ReplayRequest(OfSurvey):
-    topic: Literal[NumberedTopic, "pictures"] = "cracks"
+    topic: Literal[NumberedTopic, "pictures", "close_up"] = "cracks"
     from_seq: Seq = 1
     to_seq: Seq = 2**31 - 1
+    crack_id: Count | None = Field(default=None, description="For a close-up")
+    defect_id: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -177,10 +183,10 @@ TOPICS = {
     "status": Topic(Status, "What the agent is doing. Also its will.", retained=True),
     "summary": Topic(Summary, "The counts so far.", retained=True),
     "cracks": Topic(CrackEvent, "Each change to the list of cracks. Durable."),
-    "defects": Topic(DefectEvent, "Each change to the list of a detector's other classes. Durable."),
+    "defects": Topic(DefectEvent, "Each change to the list of area defects. Durable."),
     "alerts": Topic(AlertEvent, "What a pilot must hear. Durable."),
     "health": Topic(Health, "Sent each second.", qos=0),
-    "thumbnails": Topic(Thumbnail, "A small picture of a crack."),
+    "thumbnails": Topic(Thumbnail, "A small picture of a finding."),
     "previews": Topic(Preview, "A small copy of a keyframe. Placed by `map`, these make the live mosaic."),
     "map": Topic(MapUpdate, "Where keyframes lie on the surface."),
     "commands": Topic(Command, "Pause, resume or next element, where link.commands is on.", to_device=True),

@@ -12,18 +12,20 @@ from PIL import ImageDraw, ImageFont
 
 from crackwatch.arrays import Array, Homography, Image, Points
 from crackwatch.files import write_whole
-from crackwatch.model.findings import Crack
+from crackwatch.model.findings import Crack, Defect, lines_on
 from crackwatch.model.geometry import Size, bounds, corners, inside, project, resampled
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
 from crackwatch.model.shapes import Shape
-from crackwatch.stitch.mosaic import Canvas, render
+from crackwatch.stitch.mosaic import Canvas, PictureReader, render
 from crackwatch.stitch.surface_map import SurfaceMap
 from crackwatch.survey.document import picture_names
 from crackwatch.survey.store import Store
 
 # BGR, from the Okabe-Ito set, which colour-blind eyes tell apart.
 COLOURS = {"horizontal": (178, 114, 0), "diagonal": (0, 94, 213), "vertical": (115, 158, 0)}
+STATE_COLOURS = {None: "#0072b2", 1: "#00845f", 2: "#b87400", 3: "#d1001c", 4: "#7a00a8"}
+_AREA_COLOUR = (167, 121, 204)
 _CELL_PX = 8
 
 
@@ -31,19 +33,21 @@ def jpeg(image: Image, quality: int = 90) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def paths_in_frame(crack: Crack, patch: Patch) -> list[Points]:
+def paths_in_frame(finding: Crack | Defect, patch: Patch) -> list[Points]:
     """Those on the patch's face."""
-    paths = [np.array(path) for path in crack.on(patch.face.id).paths]
+    paths = [np.array(path) for path in lines_on(finding, patch.face.id)]
     offset = bounds(np.vstack(paths)).reshape(2, 2).mean(axis=0) - patch.middle
     turn = patch.face.shape.shortest(offset) - offset
     return [project(np.linalg.inv(patch.surface_from_frame), path + turn) for path in paths]
 
 
-def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True) -> Image | None:
-    """The crack in the keyframe that shows most of it. The outline keeps clear of it, so that it can be judged."""
-    if not (patches := [patch for patch in store.patches_of(crack.keyframe) if patch.face.id in crack.segments]):
+def finding_photo(
+    finding: Crack | Defect, of_keyframe: list[Patch], read: PictureReader, size: Size, *, outlined: bool = True
+) -> Image | None:
+    """In the keyframe that shows most of it. A crack's outline keeps clear of it, so that it can be judged."""
+    if not (patches := [patch for patch in of_keyframe if patch.face.id in finding.segments]):
         return None
-    keyframe, lines = patches[0].keyframe, [line for patch in patches for line in paths_in_frame(crack, patch)]
+    keyframe, lines = patches[0].keyframe, [line for patch in patches for line in paths_in_frame(finding, patch)]
     frame = np.array(keyframe.size)
     points = np.vstack([resampled(line, 8) for line in lines])
     seen = points[inside(points, keyframe.size)]
@@ -51,7 +55,7 @@ def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True
     zoom = min(*(size / (1.1 * np.ptp(box, axis=0) + 60)), 2.0)
     spare = frame - np.divide(size, zoom)
     origin = np.where(spare > 0, np.clip(box.mean(axis=0) - np.divide(size, 2 * zoom), 0, np.abs(spare)), spare / 2)
-    if (picture := store.picture(keyframe, zoom)) is None:
+    if (picture := read(keyframe, zoom)) is None:
         return None
     (left, top), (right, bottom) = (
         (np.array([origin, origin + np.divide(size, zoom)]).clip(0, frame) * picture.shape[1] / frame[0])
@@ -67,13 +71,13 @@ def crack_photo(store: Store, crack: Crack, size: Size, *, outlined: bool = True
         interpolation=cv2.INTER_AREA if span > 1 else cv2.INTER_CUBIC,
     )[: size[1], : size[0]]
     if outlined:
-        band = np.zeros(cut.shape[:2], np.uint8)
-        drawn = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
-        cv2.polylines(
-            band, drawn, False, (255,), round(max(size) / 28 + 2 * crack.width_px * zoom / patches[0].units_per_px)
-        )
-        rings, _ = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.polylines(cut, rings, True, COLOURS[crack.orientation], 1 + max(size) // 700, cv2.LINE_AA)
+        rings: Sequence[Array] = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
+        if isinstance(finding, Crack):
+            thickness = round(max(size) / 28 + 2 * finding.width_px * zoom / patches[0].units_per_px)
+            band = cv2.polylines(np.zeros(cut.shape[:2], np.uint8), rings, False, (255,), thickness)
+            rings = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        colour = tuple(bytes.fromhex(STATE_COLOURS[finding.condition_state][1:])[::-1])
+        cv2.polylines(cut, rings, True, colour, 1 + max(size) // 600, cv2.LINE_AA)
     return cut
 
 
@@ -136,6 +140,17 @@ def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homog
         image[box[1] : box[3], box[0] : box[2]], cells(box)[:] = tag, 1
 
 
+def _draw_defects(image: Image, defects: Sequence[Defect], canvas: Canvas) -> None:
+    text_px = text_size_px(image)
+    for defect in defects:
+        outline = project(canvas.mosaic_from_surface, np.array(defect.outline)).round().astype(np.int32)
+        cv2.polylines(image, [outline], True, _AREA_COLOUR, max(text_px // 8, 2), cv2.LINE_AA)
+        left, top = outline[outline[:, 1].argmax()].clip(0).tolist()
+        tag = label(defect.title(), _AREA_COLOUR, text_px)
+        place = image[top : top + len(tag), left : left + tag.shape[1]]
+        place[:] = tag[: len(place), : place.shape[1]]
+
+
 def write_pictures(
     store: Store, surface: SurfaceMap, cracks: Sequence[Crack], out_of_time: Callable[[], bool] = lambda: False
 ) -> None:
@@ -168,5 +183,6 @@ def write_pictures(
                 canvas.mosaic_from_surface,
                 face.shape,
             )
+            _draw_defects(mosaic, [each.finding for each in store.defects() if each.finding.segment == segment], canvas)
             write_whole(store.folder / drawn, jpeg(mosaic))
             write_whole(store.folder / plain, plain_jpeg.result())

@@ -9,9 +9,10 @@ import numpy as np
 
 from crackwatch.arrays import Mask
 from crackwatch.model.cells import all_cells, cell_shape
-from crackwatch.model.findings import Anchored, Crack, Defect
+from crackwatch.model.findings import Anchored, Crack, Defect, Position
 from crackwatch.model.geometry import Size
 from crackwatch.model.keyframe import Keyframe, ScaleReading, Subject, Telemetry
+from crackwatch.model.outlines import of_box
 from crackwatch.model.patch import Edge, Face, Link, Patch
 from crackwatch.model.shapes import Strip, shape_of
 
@@ -31,7 +32,22 @@ _CRACK = (
     "condition_state", "seen_at", "position", "parts", "graded_width_px", "graded_width_mm",
     "graded_width_is_upper_bound", "length_by_state_mm", "state_reason", "runs_off",
 )  # fmt: skip
-_DEFECT = ("id", "segment", "kind", "confidence", "box", "keyframe")
+_DEFECT = (
+    "id",
+    "segment",
+    "kind",
+    "confidence",
+    "box",
+    "keyframe",
+    "outline",
+    "area_px",
+    "area_m2",
+    "across_mm",
+    "condition_state",
+    "state_reason",
+    "seen_at",
+    "position",
+)
 
 
 class DamagedError(Exception):
@@ -153,4 +169,8 @@ def crack_from(record: str, anchors: str) -> Anchored[Crack]:
 
 def defect_from(record: str, anchors: str) -> Anchored[Defect]:
     fields = _parsed(record)
-    return Anchored(Defect(**fields | {"box": tuple(fields["box"])}), np.array(_parsed(anchors)))
+    rows, box = np.array(_parsed(anchors)), tuple(fields["box"])
+    if "outline" not in fields:  # it was stored as boxes, of four corners each
+        fields["outline"], rows = of_box(box).tolist(), np.column_stack([rows, np.arange(len(rows)) // 4])
+    position = fields.get("position") and Position(**fields["position"])
+    return Anchored(Defect(**fields | {"box": box, "position": position}), rows)

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -47,11 +47,21 @@ def _text(name: str) -> str:
     return name.encode("utf-8", "replace").decode()
 
 
+def _lock(folder: Path, stack: ExitStack) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+    except filelock.Timeout as error:
+        raise CrackwatchError(f"another crackwatch is writing to {folder}") from error
+    except OSError as error:
+        raise CrackwatchError(f"cannot write to {folder}: {error.strerror}") from error
+
+
 class Store:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self._db = folder, connection
         self.survey_id: str = connection.execute("SELECT id FROM survey").fetchone()[0]
-        self._decoded = lru_cache(2)(lambda path, flags: cv2.imdecode(np.fromfile(path, np.uint8), flags))
+        self._decoded = lru_cache(4)(lambda path, flags: cv2.imdecode(np.fromfile(path, np.uint8), flags))
         self._unsaved_features: dict[int, Features] = {}
 
     @classmethod
@@ -66,14 +76,8 @@ class Store:
                 and (taken := next((path for name in _OWN_NAMES for path in folder.glob(name)), None))
             ):
                 raise CrackwatchError(f"{taken} would be overwritten; choose another --out")
-            try:
-                if create or (write and exists):
-                    folder.mkdir(parents=True, exist_ok=True)
-                    stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
-            except filelock.Timeout as error:
-                raise CrackwatchError(f"another crackwatch is writing to {folder}") from error
-            except OSError as error:
-                raise CrackwatchError(f"cannot write to {folder}: {error.strerror}") from error
+            if create or (write and exists):
+                _lock(folder, stack)
             try:
                 yield cls(folder, stack.enter_context(closing(database.connect(folder, create=create))))
             except sqlite3.OperationalError as error:
@@ -86,6 +90,19 @@ class Store:
     def transaction(self) -> sqlite3.Connection:
         """Use in a `with` block round the methods that write."""
         return self._db
+
+    @contextmanager
+    def editing(self) -> Iterator[Callable[[], None]]:
+        """A transaction beside a running agent's. It gives a function that shuts any agent out until it ends."""
+        if self.is_read_only:
+            raise CrackwatchError(f"{self.folder} is read-only; copy it to edit it")
+        with ExitStack() as stack, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield lambda: _lock(self.folder, stack)
+
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self._db.execute("PRAGMA query_only").fetchone()[0])
 
     def hold_still(self) -> None:
         """From now on this reader sees one state of the survey, whatever an agent adds."""
@@ -226,8 +243,13 @@ class Store:
     def cracks(self) -> list[Anchored[Crack]]:
         return [rows.crack_from(*row) for row in self._findings("crack")]
 
-    def crack(self, crack_id: int) -> Crack | None:
-        return next((rows.crack_from(*row).finding for row in self._findings("crack", "AND id = ?", crack_id)), None)
+    def finding(self, kind: str, finding_id: int) -> Crack | Defect | None:
+        read = rows.crack_from if kind == "crack" else rows.defect_from
+        return next((read(*row).finding for row in self._findings(kind, "AND id = ?", finding_id)), None)
+
+    def finding_ids(self) -> list[tuple[str, int]]:
+        """With their kinds."""
+        return self._db.execute("SELECT kind, id FROM findings ORDER BY kind, id").fetchall()
 
     def defects(self) -> list[Anchored[Defect]]:
         return [rows.defect_from(*row) for row in self._findings("defect")]
@@ -237,20 +259,46 @@ class Store:
         crack_id, defect_id = self._db.execute("SELECT next_crack, next_defect FROM survey").fetchone()
         return crack_id, defect_id
 
+    def take_id(self, kind: Literal["crack", "defect"]) -> int:
+        self._db.execute(f"UPDATE survey SET next_{kind} = next_{kind} + 1")
+        return self.next_ids()[kind == "defect"] - 1
+
+    def heirs(self, kind: str) -> dict[int, int]:
+        """For each finding that was merged into another, the id that it has now."""
+        query = """SELECT payload FROM events WHERE topic = ? AND instr(payload, '"event":"merged"') ORDER BY id DESC"""
+        heirs: dict[int, int] = {}
+        for event in (json.loads(payload) for (payload,) in self._db.execute(query, [f"{kind}s"])):
+            heirs |= dict.fromkeys(event["merged_ids"], heirs.get(event[kind]["id"], event[kind]["id"]))
+        return heirs
+
     def add_edit(self, operation: str, kind: str, target: int, detail: str) -> None:
         """Edits are a log beside the models' word: none is ever changed or deleted."""
         query = "INSERT INTO edits (operation, kind, target, detail) VALUES (?, ?, ?, ?)"
         self._db.execute(query, [operation, kind, target, detail])
 
     def edits(self, operation: str, kind: str) -> list[tuple[int, str]]:
-        """Each one's target and detail, the oldest first."""
-        query = "SELECT target, detail FROM edits WHERE operation = ? AND kind = ? ORDER BY id"
-        return self._db.execute(query, [operation, kind]).fetchall()
+        """Each one's target and detail, the oldest first, without those that are undone."""
+        query = "SELECT id, target, detail FROM edits WHERE operation = ? AND kind = ? ORDER BY id"
+        found, undone = self._db.execute(query, [operation, kind]).fetchall(), set[int]()
+        turns = "SELECT operation, target, detail FROM edits WHERE operation IN ('undo', 'redo') ORDER BY id"
+        for turn, first, detail in self._db.execute(turns) if found else ():
+            (undone.update if turn == "undo" else undone.difference_update)(range(first, json.loads(detail)["last"]))
+        return [(target, detail) for row, target, detail in found if row not in undone]
+
+    def latest_edit(self, operation: str, kind: str) -> str | None:
+        query = "SELECT detail FROM edits WHERE operation = ? AND kind = ? ORDER BY id DESC LIMIT 1"
+        return next((detail for (detail,) in self._db.execute(query, [operation, kind])), None)
+
+    def steps(self) -> list[tuple[int, str, int, str]]:
+        """The rows that close, undo or redo a step of the edit log."""
+        return self._db.execute(
+            "SELECT id, operation, target, detail FROM edits WHERE kind = 'step' ORDER BY id"
+        ).fetchall()
 
     def versions(self) -> tuple[int, int]:
         """Numbers that grow when the findings change, and when the edits do."""
         query = """SELECT (SELECT coalesce(max(id), 0) FROM events) + (SELECT coalesce(max(id), 0) FROM keyframes),
-            (SELECT count(*) FROM edits)"""
+            (SELECT coalesce(max(id), 0) FROM edits)"""
         findings, edits = self._db.execute(query).fetchone()
         return findings, edits
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Image, Mask
+from crackwatch.model.findings import REBAR, SPALLING, kind_of
 from crackwatch.simulate import spalls
 from crackwatch.simulate.strokes import crack_path, smooth_field, stroke
 from crackwatch_export.data import lookalikes, photos
@@ -18,7 +19,7 @@ from crackwatch_export.data.lookalikes import blurred, log_uniform, shade
 from crackwatch_export.data.photos import LabelledPhoto
 from crackwatch_export.data.samples import Camera
 
-CLASSES = ("spalling", "exposed_rebar")
+CLASSES = (SPALLING, REBAR)
 _SPALL, _REBAR = 1, 2  # their bits in `regions`
 _Choice = TypeVar("_Choice")
 _KEPT_PX = 900
@@ -66,10 +67,11 @@ def project_sources(root: Path) -> AreaSources:
 
 def own_sources(labelled: Sequence[Labels], classes: Sequence[str]) -> AreaSources:
     """Drawn spalls keep the model from forgetting them. What lies in a bare box is only probably the defect."""
-    own = [
-        _labelled(each.image, map(each.region, classes), np.any([each.region(""), *each.bare_boxes.values()], axis=0))
-        for each in labelled
-    ]
+    own = []
+    for each in labelled:
+        names = {kind_of(name): name for name in (*each.masks, *each.bare_boxes)}
+        boxed = np.any([each.region(""), *each.bare_boxes.values()], axis=0)
+        own.append(_labelled(each.image, (each.region(names.get(kind, "")) for kind in classes), boxed))
     return AreaSources(own, 0.7, [(1, _generated())])
 
 
@@ -90,7 +92,7 @@ class AreaSampleMaker:
             image, trust, regions = self._crop(self._pick(self._sources.labelled), log_uniform(rng, 0.2, 2))
             if rng.random() < 0.4:
                 sound: Array = blurred((regions == 0).astype(np.float32), 1)[..., None]
-                np.add(image, sound * (self._painted(image) - image), out=image)
+                image += sound * (self._painted(image) - image)
         else:
             image = self._surface()
             for _ in range(rng.poisson(0.7)):
@@ -118,7 +120,7 @@ class AreaSampleMaker:
         if zoom < 0.6:  # warping alone would alias
             layers = [cv2.blur(layers[0], (round(1 / zoom),) * 2), *layers[1:]]
         mapping = cv2.getRotationMatrix2D(tuple(centre.tolist()), turn, zoom)
-        mapping[:, 2] += self._size / 2 - centre
+        mapping[:, 2] = mapping[:, 2] + self._size / 2 - centre
         return [
             cv2.warpAffine(layer, mapping, (self._size,) * 2, flags=int(index == 0), borderMode=cv2.BORDER_REFLECT)
             for index, layer in enumerate(layers)
@@ -142,7 +144,7 @@ class AreaSampleMaker:
         return self._painted(self._sound()) if self._rng.random() < 0.45 else self._sound()
 
     def _add_panel(self, image: Array) -> None:
-        """Another face, a door, a pipe, the ground or trees: unlike the wall, as a spall is, but with straight edges."""
+        """Another face, a door, a pipe, ground or trees: unlike the wall, as a spall is, but with straight edges."""
         rng, size, shape = self._rng, self._size, (self._size,) * 2
         sides = size * log_uniform(rng, 0.04, 1.2), size * log_uniform(rng, 0.3, 3)
         turn = rng.normal(0, 5) if rng.random() < 0.6 else rng.uniform(0, 180)

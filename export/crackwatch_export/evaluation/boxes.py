@@ -41,9 +41,10 @@ class BoxScore:
 
     def _found(self, tile: Image) -> Array:
         height, width = tile.shape[:2]
-        (found,) = self._detector(
+        (detections,) = self._detector(
             [np.pad(tile, ((0, TILE_PX - height), (0, TILE_PX - width), (0, 0)), "edge")], _LEAST_SCORE
         )
+        found = detections.boxes
         found[:, :4] = found[:, :4].clip(0, (width, height) * 2)
         return found
 

@@ -15,12 +15,14 @@ import numpy as np
 from crackwatch.arrays import Image, Points
 from crackwatch.config import Settings
 from crackwatch.findings.finder import CrackFinder
+from crackwatch.infer.areas import AreaFinder
 from crackwatch.infer.inspector import Inspection
 from crackwatch.infer.networks import Detector
 from crackwatch.simulate.scoring import centreline, within
 from crackwatch_export.data.formats import read_labels
 from crackwatch_export.data.labels import Labels
 from crackwatch_export.data.photos import disc
+from crackwatch_export.evaluation.areas import score_areas
 from crackwatch_export.evaluation.boxes import BoxScore
 from crackwatch_export.evaluation.masks import TOLERANCE_PX, MaskScore, Truth, ridge_probability
 from crackwatch_export.evaluation.widths import score_widths
@@ -70,7 +72,7 @@ def _score_segmenter(
     for labels in photos:
         path, image, truth = labels.path, labels.image, Truth.of(labels.crack())
         if segmenter == RIDGE:
-            gated = whole = Inspection(np.empty(0), ridge_probability(image), np.empty((0, 6)))
+            gated = whole = Inspection(np.empty(0), ridge_probability(image), [])
         else:
             gated, whole = finder.inspector.inspect(image), alone.inspector.inspect(image)
         line = score.add(finder.judge(image, gated), whole.probability, truth)
@@ -87,6 +89,19 @@ def _score_segmenter(
     return score.figures() | {"length_lost_to_gate": lost_length / max(alone_length, 1)}
 
 
+def _score_areas(
+    name: str, photos: Iterable[Labels], settings: Settings, masks_show: str | None = None
+) -> dict[str, Any]:
+    if settings.areas.lower() == "none":
+        return {}
+    figures = score_areas(photos, AreaFinder(settings.areas, settings.backend), masks_show)
+    for kind, own in figures.items():
+        _log.info(
+            "%s: %s IoU %.3f; of %d large ones, %d found; of %d photos without, %d flagged", name, kind, *own.values()
+        )
+    return figures
+
+
 def score_set(
     name: str,
     photos: Callable[[], Iterable[Labels]],
@@ -100,6 +115,7 @@ def score_set(
         boxes.add(labels)
     report: dict[str, Any] = {"detector": boxes.figures(), "classes": boxes.by_class(), "segmenters": {}}
     _log.info("%s: detector %s", name, ", ".join(f"{key} {value:.3f}" for key, value in report["detector"].items()))
+    report["areas"] = _score_areas(name, photos(), settings)
     for segmenter in segmenters:
         figures = _score_segmenter(
             photos(), segmenter, settings, out / f"worst-{name}-{Path(segmenter).stem}.jpg", tolerance_px
@@ -129,13 +145,20 @@ def _enlarged(folder: Path, zoom: float) -> Iterator[Labels]:
 
 
 def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: Path) -> None:
-    """A set's name may end in `@8` to allow 8 px, and in `@x4` to enlarge its photos, and the allowance, four times."""
+    """A set's name may end in `@8` to allow 8 px, and in `@x4` to enlarge its photos, and the allowance, four times.
+
+    One that ends in `@spalling` has grey masks of that kind.
+    """
     out.mkdir(parents=True, exist_ok=True)
     report: dict[str, Any] = {"format": 1, "sets": {}}
     for given in sets:
         if given.suffix.lower() == ".csv":
             report["widths"] = figures = score_widths(given)
             _log.info("widths: %s", ", ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+            continue
+        if not given.exists() and (named := re.fullmatch(r"(.+)@([a-z_]{3,})", str(given))):
+            name = Path(named[1]).name
+            report["sets"][name] = {"areas": _score_areas(name, read_labels(Path(named[1])), settings, named[2])}
             continue
         parts = None if given.exists() else re.fullmatch(r"(.+?)(?:@([1-9]\d?))?(?:@x([1-8]))?", str(given))
         folder, tolerance_px, zoom = (

@@ -30,8 +30,9 @@ class _ImageNetColours(nn.Module):
 class AreaNet(Network):
     """Gives (n, classes, height / 4, width / 4) probabilities. Classes may overlap, as a bar and its spall do."""
 
+    task, input_px = "areas", 320
     sample_px, batch_size, fresh_share, learning_rate = 224, 12, 0.75, 1.5e-3
-    defaults: ClassVar = {"threshold": 0.5}
+    defaults: ClassVar = {"threshold": 0.35, "min_confidence": 0.75}
 
     def __init__(self, class_count: int, *, pretrained: bool = False) -> None:
         super().__init__()

@@ -10,12 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from crackwatch.infer.engine import TILE_PX
 from crackwatch_export.data.photos import LabelledPhoto
 
 
 class Network(nn.Module, ABC):
     """Takes (n, height, width, 3) uint8 BGR pictures whose sides are multiples of 64."""
 
+    task: ClassVar[str]
+    input_px = TILE_PX  # the longest side that it is given in use
     sample_px: int
     batch_size: int
     fresh_share: float  # of each batch; the rest are mined hard examples
@@ -46,6 +49,8 @@ class Network(nn.Module, ABC):
 
 class Segmenter(Network):
     """Gives (n, 1, height, width) crack probabilities."""
+
+    task = "crack-mask"
 
     @abstractmethod
     def logits(self, planes: Tensor) -> Tensor: ...

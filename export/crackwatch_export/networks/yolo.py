@@ -52,6 +52,7 @@ def _class_boxes(sample: LabelledPhoto, class_count: int) -> Array:
 class Yolo(Network):
     """Gives (n, 4 + classes, anchors): centre x, centre y, width and height in picture pixels, then the scores."""
 
+    task = "detect"
     sample_px, batch_size, fresh_share, learning_rate = 320, 16, 0.4, 2e-3
     defaults: ClassVar = {"threshold": 0.08}
 

@@ -27,13 +27,15 @@ def ask(ground, path, body=None, **headers):
 
 def test_by_default_only_this_computers_own_page_gets_in(surveyed, tmp_path):
     with station(tmp_path, folder=shutil.copytree(surveyed, tmp_path / "out")) as ground:
-        verdict = {"verdict": "rejected"}
+        verdict = {"op": "review", "findings": ["crack-1"], "verdict": "rejected"}
         assert ask(ground, "/api/state", Host="rebound.example").status == 403
-        assert ask(ground, "/api/review/1", verdict, Origin="http://other.example", **JSON).status == 403
-        assert ask(ground, "/api/review/1", verdict, **{"Content-Type": "text/plain"}).status == 415
-        assert ask(ground, "/api/review/1", {"gauge_mm": "wide"}, **JSON).status == 400
-        assert ask(ground, "/api/review/999", verdict, **JSON).status == 409
-        assert json.load(ask(ground, "/api/state"))["folder"]["unreviewed"] == 4
+        assert ask(ground, "/api/edit", verdict, Origin="http://other.example", **JSON).status == 403
+        assert ask(ground, "/api/edit", verdict, **{"Content-Type": "text/plain"}).status == 415
+        assert ask(ground, "/api/edit", verdict | {"gauge": "wide"}, **JSON).status == 409
+        assert ask(ground, "/api/edit", verdict | {"findings": ["crack-999"]}, **JSON).status == 409
+        assert [each["review"]["verdict"] for each in json.load(ask(ground, "/api/state"))["changes"]["findings"]] == [
+            None
+        ] * 4
         assert ask(ground, "/api/photo/1").headers["Cross-Origin-Resource-Policy"] == "same-origin"
     with station(tmp_path) as ground:
         for port in (ground.port, ground.broker.port):
@@ -81,9 +83,9 @@ def test_events_in_any_order_with_repeats_give_the_survey(surveyed, data):
     gone = told[-1] | {"seq": len(told) + 1, "event": "retracted"}
     for event in data.draw(st.permutations([*told, gone, *told[::3]])):
         survey.take("cracks", CrackChange.model_validate(event))
-    shown = {crack["id"]: crack["length_px"] for crack in survey.changes(0)["cracks"]}
+    shown = {crack["order"]: crack["length"] for crack in survey.changes(0)["findings"]}
     expected = {
-        crack["id"]: crack["length_px"]
+        crack["id"]: crack["length_mm"]
         for crack in read_survey(surveyed)["cracks"]
         if crack["id"] != gone["crack"]["id"]
     }

@@ -25,6 +25,9 @@ class Tie:
     there_from_here: Homography
     middle: Points  # of what both show, in the segment of `here`
 
+    def carried(self, points: Points) -> Points:
+        return project(self.there_from_here, self.middle + self.here.face.shape.shortest(points - self.middle))
+
     def reversed(self) -> "Tie":
         return Tie(
             self.there, self.here, np.linalg.inv(self.there_from_here), project(self.there_from_here, self.middle)
@@ -74,6 +77,10 @@ class Carrier:
             for segment, own in self._ties.items()
         }
 
+    def tie_at(self, segment: int, point: Points) -> Tie | None:
+        own = self._ties.get(segment)
+        return own[int(self._trees[segment].query(own[0].here.face.shape.in_space(point[None]))[1][0])] if own else None
+
     def __call__(self, segment: int, points: Points) -> tuple[int, Points, float] | None:
         """The other survey's segment, the points in it, and how long one unit becomes. None if nothing is tied."""
         if not (own := self._ties.get(segment)):
@@ -83,5 +90,5 @@ class Carrier:
         main, carried = own[np.bincount(nearest).argmax()], np.empty_like(points)
         for index in np.unique(nearest):
             tie, chosen = own[index] if own[index].there.face.id == main.there.face.id else main, nearest == index
-            carried[chosen] = project(tie.there_from_here, tie.middle + shape.shortest(points[chosen] - tie.middle))
+            carried[chosen] = tie.carried(points[chosen])
         return main.there.face.id, carried, float(local_scale(main.there_from_here, main.middle))

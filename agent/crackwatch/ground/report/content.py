@@ -1,226 +1,158 @@
-"""What the report says. The HTML and PDF templates only lay it out."""
+"""What the report says, in order. The HTML and PDF templates only lay it out."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from crackwatch.arrays import Image
-from crackwatch.config import ORIENTATIONS
-from crackwatch.ground.report.maps import crack_maps
-from crackwatch.survey.pictures import COLOURS, crack_photo
-from crackwatch.survey.reviewed import ReviewedSurvey
-from crackwatch.survey.reviews import Reviewed
+from crackwatch.config import ReportSettings
+from crackwatch.ground.report import blocks, findings, quantities
+from crackwatch.ground.report.blocks import Block, cell
+from crackwatch.ground.report.sheets import EXCLUDED_COLOUR, GAP_COLOUR, maps
+from crackwatch.ground.report.subjects import STATE_WORDS, Element, Subjects, distinct
+from crackwatch.ground.report.summary import area_text, counted, finest_text, first_page
+from crackwatch.ground.report.units import Units
+from crackwatch.survey.comparison import Comparison
+from crackwatch.survey.flown import flown_text
+from crackwatch.survey.pictures import STATE_COLOURS
 
-_PHOTO_SIZE = (520, 390)
 _SCALES = {
     "setting": "as given",
     "marker": "from a marker",
     "distance": "from distance and focal length",
     "assumed": "assumed from an earlier stretch of the flight",
+    None: "unknown",
 }
 _LEVELS = {"camera": "the camera's horizontal", "gravity": "the true horizontal", "axis": "the element's axis"}
-_PICTURE_FAULTS = {"dark", "blur", "frozen", "no_picture", "disk", "not_inspected"}
-
-Keeper = Callable[[Image], str]
-"""Saves a picture, and gives its name."""
-
-
-def _facts(*pairs: tuple[str, object]) -> list[list[str]]:
-    return [[name, str(value)] for name, value in pairs if value]
+_NAMED_GAPS = 8
+_LEGEND = {
+    "type": "legend",
+    "cells": [cell(f"{state or ''} {word}".strip(), colour=STATE_COLOURS[state]) for state, word in STATE_WORDS.items()]
+    + [cell("not seen", colour=GAP_COLOUR), cell("excluded", colour=EXCLUDED_COLOUR)],
+}
 
 
-def _distinct(values: Iterable[str | None]) -> str:
-    return ", ".join(dict.fromkeys(filter(None, values)))
-
-
-def _colour(orientation: str) -> str:
-    return "#" + bytes(COLOURS[orientation][::-1]).hex()
-
-
-def _extent(box: Iterable[float], mm_per_px: float | None) -> str:
-    width, height = np.ptp(np.reshape(list(box), (-1, 2)), axis=0) * (mm_per_px or 1)
+def _gap_text(gap: list[list[float]], mm_per_px: float | None) -> str:
+    width, height = np.ptp(gap, axis=0) * (mm_per_px or 1)
     return f"{width:.0f} × {height:.0f} {'mm' if mm_per_px else 'px'}"
 
 
-def _crack(survey: ReviewedSurvey, each: Reviewed, keep: Keeper) -> dict[str, Any]:
-    crack, found, review = each.crack, each.found, each.review
-    photo, position = crack_photo(survey.store, found, _PHOTO_SIZE), crack.position
-    scaled = found.length_mm is not None
-    widest, error = (
-        (found.max_width_mm, found.width_uncertainty_mm) if scaled else (found.max_width_px, found.width_uncertainty_px)
-    )
-    spread = "" if found.width_is_upper_bound else f" ± {error:.2f}, at most {widest:.2f}"
-    return {
-        "title": f"Crack {crack.id}",
-        "colour": _colour(crack.orientation),
-        "photo": None if photo is None else keep(photo),
-        "facts": _facts(
-            (
-                "Orientation",
-                f"{crack.orientation}, {crack.angle_deg:.0f}°"
-                if crack.orientation == found.orientation
-                else f"{crack.orientation} (found {found.orientation}, {found.angle_deg:.0f}°)",
-            ),
-            ("Length", crack.length_text()),
-            (
-                "Width",
-                f"{crack.width_text()} by gauge (found {found.width_text()})"
-                if review.gauge_mm
-                else found.width_text() + spread,
-            ),
-            ("Spacing", crack.spacing_mm and f"{crack.spacing_mm:.0f} mm"),
-            ("Suggested state", f"{crack.condition_state or 'none'} ({crack.state_reason})"),
-            ("Segment", len(survey.map.faces) > 1 and " and ".join(map(str, crack.segments))),
-            ("Seen from", position and f"{position.latitude:.6f}, {position.longitude:.6f}"),
-            ("Review", review.verdict or "not reviewed"),
-            ("Note", review.note),
+def _element_facts(element: Element, units: Units) -> Block:
+    segments = element.segments
+    gaps = [_gap_text(gap, each["mm_per_px"]) for each in segments for gap in each["coverage"]["gaps"]]
+    sources = {patch.keyframe.source for each in segments for patch in element.survey.map.members(each["id"])}
+    return blocks.facts(
+        (
+            "Flown",
+            f"{flown_text(element.survey)}: "
+            + distinct(element.survey.document["sources"][key]["name"] for key in sorted(sources)),
         ),
-    }
-
-
-def _segment(survey: ReviewedSurvey, segment: dict[str, Any], keep: Keeper) -> dict[str, Any]:
-    coverage, mm_per_px = segment["coverage"], segment["mm_per_px"]
-    gaps = "; ".join(_extent(np.ravel(gap), mm_per_px) for gap in coverage["gaps"])
-    defects = [each for each in survey.document["defects"] if each["segment"] == segment["id"]]
-    rectified = "rectified" if segment["rectified"] else "not rectified"
-    finest_px = coverage["finest_width_px"]
-    return {
-        "title": ": ".join(
-            filter(
-                None,
-                [
-                    f"Segment {segment['id']}" if len(survey.map.faces) > 1 else "Crack map",
-                    _distinct([segment["element"], segment["face"]]),
-                ],
-            )
+        ("Inspected", units(f"{area_text(segments)}, with widths down to about {finest_text(segments)}")),
+        (
+            "Not inspected",
+            units("; ".join(gaps[:_NAMED_GAPS]))
+            + f"; and {len(gaps) - _NAMED_GAPS} more gaps" * (len(gaps) > _NAMED_GAPS),
         ),
-        "maps": [keep(image) for image in crack_maps(survey, segment)],
-        "facts": _facts(
-            (
-                "Area inspected",
-                f"{coverage['area_m2']:.2f} m²" if mm_per_px else f"{coverage['area_px'] / 1e6:.1f} megapixels",
-            ),
-            (
-                "Not inspected",
-                f"anything outside the map, and the gaps in yellow: {gaps}"
-                if gaps
-                else "anything outside the map; there is no gap within it",
-            ),
-            (
-                "Narrowest detectable width",
-                f"about {coverage['finest_width_mm']:.2f} mm" if mm_per_px else f"about {finest_px:.1f} px",
-            ),
-            ("Shares an edge with", ", ".join(f"segment {other}" for other in segment["neighbours"])),
-            ("Scale", f"{mm_per_px:.3g} mm a pixel, {_SCALES[segment['scale_from']]}" if mm_per_px else "unknown"),
-            (
-                "Angles",
-                f"from {_LEVELS[segment['angles_from']]}; the surface is {rectified}",
-            ),
-            (
-                "Other defects",
-                "; ".join(f"D{each['id']} {each['kind']}, {_extent(each['box'], mm_per_px)}" for each in defects),
-            ),
+        (
+            "Faces",
+            counted(len(segments), "face") + ", which share edges"
+            if any(each["neighbours"] for each in segments)
+            else "",
         ),
-    }
-
-
-def _chart(survey: ReviewedSurvey) -> list[dict[str, Any]]:
-    counts, bars = Counter(each.crack.orientation for each in survey.standing), []
-    for orientation in ORIENTATIONS:
-        lengths = [each.crack.length_mm or np.nan for each in survey.standing if each.crack.orientation == orientation]
-        total = f" ({sum(lengths) / 1000:.2f} m long in all)" if lengths and np.isfinite(lengths).all() else ""
-        share = counts[orientation] / max(counts.values(), default=1)
-        bars.append(
-            {
-                "name": orientation.capitalize(),
-                "colour": _colour(orientation),
-                "share": share,
-                "text": f"{counts[orientation]}{total}",
-            }
-        )
-    return bars
-
-
-def _caveats(survey: ReviewedSurvey) -> list[str]:
-    document, unreviewed = survey.document, sum(each.review.verdict is None for each in survey.standing)
-    faults = Counter(
-        alert["text"].split(". ")[0] for alert in survey.store.events("alerts") if alert["kind"] in _PICTURE_FAULTS
-    )
-    caveats = [
-        unreviewed and f"{unreviewed} of the {len(survey.standing)} cracks listed have not been reviewed.",
-        survey.map.may_count_twice(each.crack.segment for each in survey.standing)
-        and "Some segments of one element are not joined, so a crack may be counted twice.",
-        document["missing_pictures"]
-        and f"The pictures of {len(document['missing_pictures'])} keyframes are missing from maps and photos.",
-        any(not segment["mm_per_px"] for segment in document["segments"])
-        and "Where no scale is known, there are no millimetres and no states.",
-        document["unjoined_photos"] and f"Photos that could not be joined: {', '.join(document['unjoined_photos'])}.",
-        *(f"{source['name']} was not surveyed to its end." for source in document["sources"] if not source["finished"]),
-        *(f"{problem}." for source in document["sources"] for problem in source["problems"]),
-        *(f"Alert during the flight ({count}×): {text}." for text, count in faults.items()),
-    ]
-    return [str(caveat) for caveat in caveats if caveat]
-
-
-def content(survey: ReviewedSurvey, keep: Keeper) -> dict[str, Any]:
-    document, cracks = survey.document, [each.crack for each in survey.standing]
-    segments, setups = document["segments"], [source["setup"] for source in document["sources"]]
-    rejected = sorted({crack["id"] for crack in document["cracks"]} - {crack.id for crack in cracks})
-    states = Counter(crack.condition_state for crack in cracks)
-    widest = max(
-        (crack for crack in cracks if crack.graded_width_mm), key=lambda crack: crack.graded_width_mm or 0, default=None
-    )
-    narrow, wide = survey.grading.width_limits_mm
-    by_keyframe = sorted(survey.standing, key=lambda each: each.crack.keyframe)  # so that each photo is decoded once
-    cards = {each.crack.id: _crack(survey, each, keep) for each in by_keyframe}
-    return {
-        "title": _distinct(segment["bridge"] for segment in segments) or "Crack survey",
-        "subtitle": _distinct(segment["element"] for segment in segments),
-        "survey": document["survey"],
-        "total": len(cracks),
-        "chart": _chart(survey),
-        "summary": _facts(
-            ("Survey begun", f"{datetime.strptime(document['survey'][:15], '%Y%m%dT%H%M%S'):%Y-%m-%d %H:%M} UTC"),
-            ("Sources", _distinct(source["name"] for source in document["sources"])),
-            ("Widest crack", widest and f"{widest.graded_width_text()} (crack {widest.id})"),
-            (
-                "Suggested states",
-                ", ".join(f"{states[state]} in state {state}" for state in (1, 2, 3) if states[state]),
-            ),
-            ("Without a state", states[None] and f"{states[None]}, for lack of a scale or of resolution"),
-            (
-                "Other defects",
-                ", ".join(
-                    f"{count} {kind}" for kind, count in Counter(each["kind"] for each in document["defects"]).items()
+        ("Scale", distinct(_SCALES[each["scale_from"]] for each in segments)),
+        (
+            "Angles",
+            distinct(
+                (
+                    f"from {_LEVELS[each['angles_from']]}, {'not ' * (not each['rectified'])}rectified"
+                    for each in segments
                 ),
-            ),
-            (
-                "Rejected in review",
-                rejected and f"{len(rejected)}, left out of this report (#{', #'.join(map(str, rejected))})",
+                "; ",
             ),
         ),
-        "caveats": _caveats(survey),
-        "segments": [_segment(survey, segment, keep) for segment in segments],
-        "cracks": [cards[crack.id] for crack in cracks],
-        "method": _facts(
-            ("Detector", _distinct(setup["detector"] for setup in setups)),
-            ("Segmenter", _distinct(setup["segmenter"] for setup in setups)),
-            (
-                "Width",
-                "The median along the crack, from the picture's intensity across it. "
-                "Below what the camera resolves, it is a bound.",
-            ),
-            (
-                "Suggested state",
-                f"For {survey.grading.concrete} concrete, by the widest sustained stretch: "
-                f"1 under {narrow:g} mm, 2 up to {wide:g} mm, 3 above; "
-                "map cracking is 2 at a spacing up to {1:g} m and 3 under {0:g} m, where that is worse. ".format(
-                    *survey.grading.spacing_m
-                )
-                + "It is a suggestion for an engineer to confirm. State 4 is never assigned.",
+    )
+
+
+def _terms(subjects: Subjects, units: Units) -> Block:
+    rules = (
+        "For {} concrete, a crack is good under {:g} mm, fair up to {:g} mm and poor above. "
+        "Map cracking is poor with cells "
+        "under {:g} m and fair up to {:g} m. A spall is fair up to {:g} mm across, and an exposed bar is fair.".format(
+            each.concrete, *each.width_limits_mm, *each.spacing_m, each.spall_mm
+        )
+        for each in (survey.grading for survey in subjects.surveys)
+    )
+    setups = [source["setup"] for survey in subjects.surveys for source in survey.document["sources"]]
+    return blocks.facts(
+        (
+            "State",
+            units(distinct(rules, " "))
+            + " Only an engineer sets severe, or judges a spall's depth and a bar's loss of section.",
+        ),
+        (
+            "Widest",
+            "The greatest width that a crack keeps up over a stretch, so that a pore on its line does not count. "
+            "It sets the state.",
+        ),
+        ("Median, ±", "Half of the crack is narrower. The ± is a reading's standard error, without that of the scale."),
+        ("Under", "The camera cannot resolve the width. It is narrower than this."),
+        ("At least", "The crack runs on into concrete that was not inspected."),
+        ("Not graded", "There is no scale, or the width is too fine to tell on which side of a limit it lies."),
+        ("Rectified", "The map is corrected for a camera that was not square to the face."),
+        ("Models", distinct(setup.get(role) for setup in setups for role in ("detector", "segmenter", "areas"))),
+        (
+            "Surveys",
+            distinct(
+                f"{prefix.replace('-', ': ')}{each.store.survey_id}"
+                for prefix, each in zip(subjects.prefixes, subjects.surveys, strict=True)
             ),
         ),
+    )
+
+
+def _chapters(
+    subjects: Subjects, comparisons: Sequence[Comparison | None], keep: findings.Keeper, settings: ReportSettings
+) -> Iterator[Block]:
+    units, numbers = Units(settings.units == "us"), count(1)
+    findings.choose_cards(subjects)
+    entries = {survey: [entry for _, entry in subjects.ranked if entry.survey is survey] for survey in subjects.surveys}
+    drawn = [list(maps(element, entries[element.survey], numbers, units)) for element in subjects.elements]
+    compared = [
+        (survey, prefix, own, own.reviewed(survey.store))
+        for survey, prefix, own in zip(subjects.surveys, subjects.prefixes, comparisons, strict=True)
+        if own
+    ]
+    since = findings.changes_text([each for *_, changes in compared for each in changes]).capitalize()
+    yield from first_page(subjects, cell(since, link="changes") if compared else None, units)
+    yield {"type": "signature", "inspector": settings.inspector or "", "issued": str(settings.issued or date.today())}
+    if subjects.ranked:
+        yield blocks.heading("Quantities", new_page=True)
+        yield blocks.paragraph("By condition state. Each stretch of a crack counts in the state of its own width.")
+        yield quantities.by_state(subjects, units)
+        yield blocks.paragraph("Cracks by orientation: their number, and their length.")
+        yield quantities.by_orientation(subjects, units)
+    yield from [blocks.heading("What has changed", anchor="changes")] * bool(compared)
+    for survey, prefix, own, changes in compared:
+        where = distinct(element.name for element in subjects.elements if element.survey is survey)
+        yield blocks.paragraph(
+            f"{where}, against survey {own.old_survey}, flown {own.old_flown}: {findings.changes_text(changes)}."
+        )
+        yield from findings.changes_chapter(entries[survey], prefix, changes, keep, units)
+    for element, drawings in zip(subjects.elements, drawn, strict=True):
+        yield from (blocks.heading(element.name), _element_facts(element, units), _LEGEND, *drawings)
+    if subjects.ranked:
+        yield from (blocks.heading("All findings, the worst first"), findings.ranked_table(subjects, units))
+        yield from (blocks.heading("The main findings"), *findings.cards(subjects, keep, units))
+    yield from (blocks.heading("Terms and method"), _terms(subjects, units))
+
+
+def content(
+    subjects: Subjects, comparisons: Sequence[Comparison | None], keep: findings.Keeper, settings: ReportSettings
+) -> dict[str, Any]:
+    return {
+        "title": distinct(segment["bridge"] for segment in subjects.segments) or "Crack survey",
+        "firm": settings.firm,
+        "blocks": list(_chapters(subjects, comparisons, keep, settings)),
     }

@@ -2,60 +2,74 @@
 #let report = json("content.json")
 #let soft = rgb("#555b64")
 #set document(title: report.title)
-#set text(size: 10.5pt, number-type: "lining")
-#set page(paper: "a4", margin: (x: 18mm, y: 20mm), footer: context text(9pt, soft)[
-  Crack survey #report.survey #h(1fr) Page #counter(page).display("1 of 1", both: true)
+#set text(size: 9.5pt, font: ("Noto Sans", "DejaVu Sans", "Libertinus Serif"), number-type: "lining")
+#set par(leading: 0.55em)
+#set page(paper: "a4", margin: (x: 18mm, y: 18mm), footer: context text(8pt, soft)[
+  #report.title #h(1fr) Page #counter(page).display("1 of 1", both: true)
 ])
-#show heading: it => block(above: 20pt, below: 10pt, width: 100%, stroke: (bottom: 1pt), inset: (bottom: 5pt), sticky: true, text(14pt, it.body))
+#show heading.where(level: 1): it => block(above: 20pt, below: 9pt, width: 100%, stroke: (bottom: 1pt), inset: (bottom: 5pt), sticky: true, text(13pt, it.body))
+#show heading.where(level: 2): it => block(above: 16pt, below: 8pt, sticky: true, text(11pt, it.body))
+#show link: set text(rgb("#005a8f"))
 
-#let facts(pairs, gap: 6pt) = grid(
-  columns: (auto, 1fr), column-gutter: 12pt, row-gutter: gap,
-  ..pairs.map(((name, value)) => (text(soft, name), value)).flatten(),
+#let anchor(name) = if name != none [#metadata(none)#label(name)]
+
+#let cell(one) = {
+  anchor(one.anchor)
+  if one.colour != none { box(square(size: 0.7em, fill: rgb(one.colour))) + sym.space.nobreak }
+  if one.link != none { link(label(one.link), one.text) } else { one.text }
+}
+
+#let facts(part) = grid(
+  columns: (auto, 1fr), column-gutter: 10pt, row-gutter: 6pt,
+  ..part.pairs.map(((name, value)) => (text(soft, name), cell(value))).flatten(),
 )
 
-#text(26pt, weight: "bold", report.title) \
-#text(15pt, soft, report.subtitle)
+#let layouts = (
+  heading: part => {
+    if part.new_page { pagebreak(weak: true) }
+    heading(level: part.level, anchor(part.anchor) + part.text)
+  },
+  paragraph: part => block(sticky: true, if part.strong { text(12pt, weight: "bold", part.text) } else { part.text }),
+  facts: part => block(sticky: part.pairs.len() < 6, facts(part)),
+  caveats: part => block(fill: rgb("#fdf9d0"), inset: 8pt, width: 100%, list(..part.texts)),
+  legend: part => block(sticky: true, text(8.5pt, part.cells.map(cell).join(h(12pt)))),
+  table: part => text(8.3pt, table(
+    columns: range(part.head.len()).map(column => if column == part.wide { 1fr } else { auto }),
+    align: (column, _) => if column in part.numbers { right } else { left },
+    stroke: (_, _) => (bottom: 0.4pt + rgb("#c4c9d0")), inset: (left: 0pt, right: 8pt, y: 3.5pt),
+    table.header(..part.head.map(name => text(soft, weight: "bold", name))),
+    ..part.rows.flatten().map(cell),
+  )),
+  drawing: part => block(breakable: false, {
+    anchor(part.anchor)
+    block(below: 4pt, text(8.5pt, soft, part.caption))
+    box(width: 174mm, height: part.height * 1mm, {
+      image(bytes(part.svg), format: "svg", width: 100%)
+      for (box: (x, y, width, height), link: target) in part.links {
+        place(top + left, dx: x * 1mm, dy: y * 1mm, link(label(target), box(width: width * 1mm, height: height * 1mm)))
+      }
+    })
+  }),
+  card: part => block(breakable: false, above: 8pt, below: 8pt, width: 100%, stroke: (top: 2pt + rgb(part.colour)), inset: (top: 6pt), grid(
+    columns: (..part.pictures.map(_ => 54mm), 1fr), column-gutter: 8pt,
+    ..part.pictures.map(((caption, name)) => stack(spacing: 3pt, image(name, width: 100%, height: 40.5mm, fit: "contain"), text(8pt, soft, caption))),
+    {
+      anchor(part.anchor)
+      block(below: 7pt, text(11pt, weight: "bold", part.title))
+      text(8.3pt, facts(part.facts))
+    },
+  )),
+  signature: part => block(above: 28pt, breakable: false, grid(
+    columns: (1fr, 1fr, 1fr), column-gutter: 16pt, align: bottom,
+    ..(part.inspector, part.issued, "").map(value => block(width: 100%, stroke: (bottom: 0.6pt), inset: (bottom: 4pt), strong(value))),
+    ..("Inspector", "Date of issue", "Signature").map(name => pad(top: 4pt, text(8pt, soft, name))),
+  )),
+)
 
 #grid(
-  columns: (28mm, 1fr), align: horizon, inset: (y: 10pt),
-  align(center)[#text(40pt, weight: "bold", str(report.total)) \ #if report.total == 1 [crack] else [cracks]],
-  grid(
-    columns: (auto, 1fr), column-gutter: 10pt, row-gutter: 5pt, align: horizon,
-    ..report.chart.map(bar => (
-      text(soft, bar.name),
-      stack(dir: ltr, spacing: 6pt, rect(width: 1pt + 85mm * bar.share, height: 13pt, fill: rgb(bar.colour)), bar.text),
-    )).flatten(),
-  ),
+  columns: (1fr, auto), align: horizon, column-gutter: 10pt,
+  stack(spacing: 9pt, text(soft, ("Inspection report", report.firm).filter(each => each != none).join(" · ")), text(22pt, weight: "bold", report.title)),
+  if report.logo != none { image(report.logo, width: 50mm, height: 16mm, fit: "contain") },
 )
-#facts(report.summary)
-#if report.caveats.len() > 0 { block(fill: rgb("#fdf9d0"), inset: 9pt, width: 100%, list(..report.caveats)) }
-
-#for segment in report.segments {
-  heading(segment.title)
-  for name in segment.maps {
-    layout(space => {
-      let wide = image(name, width: space.width)
-      align(center, if measure(wide).height > 200mm { image(name, height: 200mm) } else { wide })
-    })
-  }
-  facts(segment.facts)
-}
-
-#if report.cracks.len() > 0 {
-  pagebreak(weak: true)
-  heading[The cracks]
-}
-#for crack in report.cracks {
-  block(breakable: false, above: 9pt, below: 9pt, grid(
-    columns: (61mm, 1fr), column-gutter: 14pt,
-    if crack.photo != none { image(crack.photo, width: 100%, height: 45mm, fit: "contain") },
-    block(width: 100%, stroke: (top: 2.5pt + rgb(crack.colour)), inset: (top: 8pt))[
-      #text(12pt, weight: "bold", crack.title)
-      #v(-3pt)
-      #facts(crack.facts, gap: 5pt)
-    ],
-  ))
-}
-
-= Models and method
-#facts(report.method)
+#v(6pt)
+#for part in report.blocks { layouts.at(part.type)(part) }

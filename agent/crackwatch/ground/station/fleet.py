@@ -53,7 +53,13 @@ def _key(message: payloads.OfSurvey) -> str:
         return hashlib.sha256(str([each.id for each in message.keyframes] + message.removed).encode()).hexdigest()[:16]
     if isinstance(message, payloads.Summary):
         return ""
-    return str(next(getattr(message, name) for name in ("seq", "crack_id", "keyframe") if hasattr(message, name)))
+    if isinstance(message, payloads.Thumbnail):
+        return f"{message.crack_id or f'D{message.defect_id}'}{' large' * message.large}"
+    return (
+        f"{message.keyframe}{' coarse' * message.coarse}"
+        if isinstance(message, payloads.Preview)
+        else str(getattr(message, "seq", ""))
+    )
 
 
 class Fleet:
@@ -172,6 +178,10 @@ class Fleet:
         if answer != OBEYED:
             raise CrackwatchError(f"{name} refused the command: {answer}.")
 
+    def ask_for_close_up(self, survey: LiveSurvey, key: str) -> None:
+        if request := survey.wants_close_up(key):
+            self._send(survey.device, "replay", request)
+
     def survey(self, name: str, survey_id: str) -> LiveSurvey | None:
         return self._devices[name].surveys.get(survey_id) if name in self._devices else None
 
@@ -191,6 +201,7 @@ class Fleet:
                         "state": status and status.state,
                         "element": status and status.element,
                         "face": status and status.face,
+                        "was_linked": device.health is not None,
                         "twins": time.monotonic() - device.twins_at < _TWINS_S,
                         "linked": device.silent_s < _SILENT_S,
                         "health": device.health and device.health.model_dump(),

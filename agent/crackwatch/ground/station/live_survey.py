@@ -15,10 +15,13 @@ import numpy as np
 import PIL.Image
 
 from crackwatch.arrays import Homography, Image
-from crackwatch.ground.station.shown import ShownCrack, ShownSurvey, shown_segment
+from crackwatch.ground.station.shown import ShownCrack, ShownSurvey, shown_alert, shown_finding, shown_segment
+from crackwatch.link.picture_queue import key_of
 from crackwatch.model.cells import from_outlines
+from crackwatch.model.findings import Crack, Defect
 from crackwatch.model.geometry import bounds, project
 from crackwatch.model.keyframe import Keyframe, Subject
+from crackwatch.model.outlines import of_box
 from crackwatch.model.patch import Face, Patch
 from crackwatch.stitch.mosaic import Canvas, render
 from crackwatch.survey import payloads
@@ -26,7 +29,7 @@ from crackwatch.survey.pictures import jpeg
 
 _MOSAIC_PIXELS = 3e6
 _MAX_PICTURE_PX = 1024
-_SHOWN_ALERTS = 200
+_SHOWN_ALERTS, _NAMED_ELEMENTS = 200, 4
 _MAX_FRAME_PIXELS, _MAX_ZOOM = 2e8, 50
 _MAX_SPAN_FRAMES = 20_000  # the map's area, in frames; no flight covers more
 _revisions = itertools.count(1)
@@ -53,7 +56,11 @@ def _possible(pose: Homography, patch: Patch) -> bool:
 def _patches(placement: payloads.Placement) -> list[Patch]:
     if placement.size[0] * placement.size[1] > _MAX_FRAME_PIXELS:
         raise ValueError("no camera has so many pixels")
-    keyframe, subject, patches = Keyframe(placement.id, 0, 0, placement.size), Subject(element=placement.element), []
+    keyframe, subject, patches = (
+        Keyframe(placement.id, 0, 0, placement.size),
+        Subject(None, placement.element, placement.face),
+        [],
+    )
     for part in [placement] if placement.patches is None else placement.patches:
         patch = Patch.whole(keyframe, Face(part.segment, subject), np.array(part.surface_from_frame))
         if isinstance(part, payloads.PatchPlacement):
@@ -80,13 +87,16 @@ class LiveSurvey(ShownSurvey):
         self._summary: payloads.Summary | None = None
         self._applied: Counter[str] = Counter()  # the last `seq` of each topic, up to which nothing is missing
         self._early: defaultdict[str, dict[int, payloads.Numbered]] = defaultdict(dict)
-        self._cracks: dict[int, CrackChange] = {}
-        self._defects: dict[int, payloads.DefectEvent] = {}
+        self._findings: dict[str, tuple[payloads.Change, Crack | Defect]] = {}  # by key, each with its last event
+        self._heirs: dict[str, str] = {}
+        self._began: str | None = None
+        self._elements: dict[str, None] = {}
         self._alerts: list[payloads.AlertEvent] = []
         self._patches: dict[int, list[Patch]] = {}  # by keyframe
-        self._thumbnails: dict[int, tuple[int, bytes]] = {}
+        self._thumbnails: dict[tuple[str, bool], tuple[int, bytes]] = {}
         self._previews: dict[int, bytes] = {}
-        self._changed: dict[int, int] = {}  # each crack's revision, gone ones included
+        self._sharp: set[int] = set()  # those of them that are not coarse
+        self._changed: dict[str, int] = {}  # each finding's revision, gone ones included
         self._revision = self._map_revision = next(_revisions)
         self._segments: tuple[int, list[dict[str, Any]]] = 0, []
         self._mosaics: dict[int, tuple[int, bytes]] = {}
@@ -95,16 +105,18 @@ class LiveSurvey(ShownSurvey):
 
     def take(self, topic: str, message: payloads.OfSurvey) -> None:
         with self._lock:
-            self._revision = next(_revisions)
+            self._revision, self._began = next(_revisions), min(self._began or message.time, message.time)
             if isinstance(message, payloads.Numbered):
+                self._elements |= {message.element: None} if message.element else {}
                 self._take_numbered(topic, message)
             elif isinstance(message, payloads.Summary):
                 if not self._summary or message.seq >= self._summary.seq:
                     self._summary = message
-            elif isinstance(message, payloads.Thumbnail):
-                self._thumbnails[message.crack_id] = self._revision, _picture(message.jpeg)
-                self._changed[message.crack_id] = self._revision
-            elif isinstance(message, payloads.Preview):
+            elif isinstance(message, payloads.Thumbnail) and (named := key_of(message)):
+                self._thumbnails[key := "{}-{}".format(*named), message.large] = self._revision, _picture(message.jpeg)
+                self._changed[key] = self._revision
+            elif isinstance(message, payloads.Preview) and not (message.coarse and message.keyframe in self._sharp):
+                self._sharp |= set() if message.coarse else {message.keyframe}
                 self._previews[message.keyframe], self._map_revision = _picture(message.jpeg), self._revision
             elif isinstance(message, payloads.MapUpdate):
                 self._take_map(message)
@@ -123,19 +135,28 @@ class LiveSurvey(ShownSurvey):
     def _apply(self, event: payloads.Numbered) -> None:
         """Events are applied again, in order, once those before them have come."""
         if isinstance(event, CrackChange):
-            event.apply(self._cracks, event.crack.id, event)
-            self._changed |= dict.fromkeys([event.crack.id, *event.merged_ids], self._revision)
+            self._apply_change("crack", event, event.crack.as_crack())
         elif isinstance(event, payloads.DefectEvent):
-            event.apply(self._defects, event.defect.id, event)
+            outline = event.defect.outline or of_box(event.defect.box).tolist()
+            self._apply_change("defect", event, replace(event.defect, outline=np.reshape(outline, (-1, 2)).tolist()))
         elif isinstance(event, payloads.AlertEvent) and all(event.seq != known.seq for known in self._alerts):
             self._alerts = sorted([*self._alerts, event], key=lambda alert: alert.seq)[-_SHOWN_ALERTS:]
+
+    def _apply_change(self, kind: str, event: payloads.Change, finding: Crack | Defect) -> None:
+        key, merged = f"{kind}-{finding.id}", [f"{kind}-{other}" for other in event.merged_ids]
+        self._findings[key] = event, finding
+        for gone in [key] if event.event == "retracted" else merged:
+            self._findings.pop(gone, None)
+        self._heirs |= dict.fromkeys(merged, key)
+        self._changed |= dict.fromkeys([key, *merged], self._revision)
 
     def _take_map(self, update: payloads.MapUpdate) -> None:
         self._patches |= {each.id: _patches(each) for each in update.keyframes}
         for keyframe_id in update.removed:
             self._patches.pop(keyframe_id, None)
         moved = {each.id for each in update.keyframes}
-        self._changed |= {key: self._revision for key, told in self._cracks.items() if told.crack.keyframe in moved}
+        self._changed |= {key: self._revision for key, (_, each) in self._findings.items() if each.keyframe in moved}
+        self._elements |= {each.element: None for each in update.keyframes if each.element}
         self._map_revision = self._revision
 
     def missing(self) -> Iterator[payloads.ReplayRequest]:
@@ -157,7 +178,9 @@ class LiveSurvey(ShownSurvey):
         with self._lock:
             behind = self._summary if self._summary and self._summary.seq > self._applied["cracks"] else None
             counts = (
-                behind.by_orientation if behind else Counter(told.crack.orientation for told in self._cracks.values())
+                behind.by_orientation
+                if behind
+                else Counter(each.orientation for _, each in self._findings.values() if isinstance(each, Crack))
             )
             return {
                 "name": self.device,
@@ -165,8 +188,9 @@ class LiveSurvey(ShownSurvey):
                 "counts": dict(counts),
                 "incomplete": any(self.missing()),
                 "may_count_twice": bool(self._summary and self._summary.may_count_twice),
-                "alerts": len(self._alerts) and self._alerts[-1].seq,
-                "last_alert": self._alerts[-1].text if self._alerts else None,
+                "began": self._began,
+                "elements": list(self._elements)[:_NAMED_ELEMENTS],
+                "last_alert": shown_alert(vars(self._alerts[-1]), self._heirs) if self._alerts else None,
             }
 
     def _followed(self, event: payloads.Change, keyframe_id: int | None, segment: int) -> Homography:
@@ -178,19 +202,26 @@ class LiveSurvey(ShownSurvey):
             return np.eye(3)
         return np.asarray(patch.surface_from_frame @ np.linalg.inv(then))
 
-    def _shown_crack(self, told: CrackChange) -> dict[str, Any]:
-        crack = told.crack
-        now_from_then = self._followed(told, crack.keyframe, crack.segment)
-        paths = [project(now_from_then, np.array(path)).round(1).tolist() for path in crack.paths]
-        return crack.model_dump(exclude={"paths"}) | {
-            "paths": paths,
-            "thumbnail": self._thumbnails.get(crack.id, [0])[0],
-        }
+    def _shown(self, key: str) -> dict[str, Any]:
+        event, finding = self._findings[key]
+        on_map = [
+            patch.face.subject for patch in self._patches.get(finding.keyframe, ())
+        ]  # older agents name only those
+        subject = on_map[0] if on_map and not event.element else Subject(None, event.element, event.face)
+        shown, now_from_then = shown_finding(finding, subject), self._followed(event, finding.keyframe, finding.segment)
+        lines = [
+            project(now_from_then, np.array(line)).round(1).tolist() for line in shown["lines"].get(finding.segment, ())
+        ]
+        versions = (self._thumbnails.get((key, large), [0])[0] for large in (False, True))
+        return shown | {"lines": shown["lines"] | {finding.segment: lines}, "thumbnail": max(versions)}
 
-    def _shown_defect(self, told: payloads.DefectEvent) -> dict[str, Any]:
-        defect = told.defect
-        box = project(self._followed(told, defect.keyframe, defect.segment), np.reshape(defect.box, (2, 2)))
-        return vars(defect) | {"box": box.ravel().tolist()}
+    def wants_close_up(self, key: str) -> payloads.ReplayRequest | None:
+        """Unless the one that it has is newer than the finding's small picture."""
+        small, large = (self._thumbnails.get((key, each), [0])[0] for each in (False, True))
+        if key not in self._findings or large > small:
+            return None
+        fields: dict[str, Any] = {f"{key.partition('-')[0]}_id": self._findings[key][1].id}
+        return payloads.ReplayRequest(survey=self.survey, topic="close_up", **fields)
 
     def _by_segment(self) -> dict[int, list[Patch]]:
         segments = defaultdict(list)
@@ -203,13 +234,12 @@ class LiveSurvey(ShownSurvey):
         with self._lock:
             if since >= self._revision:
                 return {"revision": self._revision}
-            changed = [crack_id for crack_id, revision in self._changed.items() if revision > since]
+            changed = [key for key, revision in self._changed.items() if revision > since]
             result = {
                 "revision": self._revision,
-                "cracks": [self._shown_crack(self._cracks[key]) for key in changed if key in self._cracks],
-                "gone": [key for key in changed if key not in self._cracks],
-                "defects": [self._shown_defect(told) for told in self._defects.values()],
-                "alerts": [alert.model_dump() for alert in self._alerts],
+                "findings": [self._shown(key) for key in changed if key in self._findings],
+                "gone": [key for key in changed if key not in self._findings],
+                "alerts": [shown_alert(vars(alert), self._heirs) for alert in self._alerts],
             }
             version, segments = self._map_revision, self._by_segment()
         if self._segments[0] != version:
@@ -238,5 +268,5 @@ class LiveSurvey(ShownSurvey):
                 )
             return self._mosaics[segment][1]
 
-    def thumbnail(self, crack_id: int) -> bytes | None:
-        return self._thumbnails.get(crack_id, (0, None))[1]
+    def thumbnail(self, key: str, *, large: bool = False) -> bytes | None:
+        return (self._thumbnails.get((key, large)) or self._thumbnails.get((key, not large)) or (0, None))[1]

@@ -13,7 +13,7 @@ import ifaddr
 from waitress import wasyncore
 from waitress.server import create_server
 
-from crackwatch.config import LinkSettings
+from crackwatch.config import LinkSettings, Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.ground.station.credentials import fingerprint, secret
 from crackwatch.ground.station.fleet import Fleet
@@ -22,6 +22,7 @@ from crackwatch.ground.station.journal import Journal
 from crackwatch.ground.station.web import create_app
 from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import LOOPBACK, embedded_broker
+from crackwatch.survey.store import Store
 
 _USERNAME = "crackwatch"
 _EVERYWHERE = "0.0.0.0"
@@ -68,15 +69,16 @@ def station(
     broker_port: int = 0,
     field: bool = False,
     folder: Path | None = None,
+    settings: Settings | None = None,
 ) -> Iterator[Station]:
-    """A port of 0 takes any free one. With a `folder` and no `broker`, it only reviews."""
+    """A port of 0 takes any free one. With a `folder` and no `broker`, it only reviews. `settings` are the report's."""
     host, embedded = _EVERYWHERE if field else LOOPBACK, not broker and not folder
-    reviewed = FolderSurvey(folder) if folder else None
     state.mkdir(0o700, parents=True, exist_ok=True)
     key = secret(state / "page-key") if field else None
     identity = state / "broker-identity.pem"
     pin = fingerprint(identity) if field and embedded else None
     with ExitStack() as stack:
+        reviewed = FolderSurvey(stack.enter_context(Store.open(folder))) if folder else None
         try:
             listening = stack.enter_context(socket.create_server((host, port)))
         except (OSError, OverflowError) as error:
@@ -91,7 +93,7 @@ def station(
             journal = stack.enter_context(closing(Journal(state / "heard.db")))
             fleet = stack.enter_context(closing(Fleet(broker, journal)))
         logging.getLogger("waitress").setLevel(logging.ERROR)
-        server = create_server(create_app(fleet, reviewed, key), sockets=[listening], threads=6)
+        server = create_server(create_app(fleet, reviewed, key, settings), sockets=[listening], threads=12)
         threading.Thread(target=server.run, name="page", daemon=True).start()
         stack.callback(_stop, server)
         yield Station(listening.getsockname()[1], broker, embedded, key, pin)

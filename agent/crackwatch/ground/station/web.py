@@ -3,21 +3,25 @@
 import hmac
 import secrets
 import sqlite3
+import threading
 from typing import Any
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, jsonify, redirect, request
+from flask import Flask, Response, abort, jsonify, redirect, request, send_from_directory
 from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
+from xstatic.pkg import leaflet as leaflet_files
 
+from crackwatch.config import Settings
 from crackwatch.errors import CrackwatchError
 from crackwatch.ground.station.fleet import Fleet
 from crackwatch.ground.station.folder_survey import FolderSurvey
+from crackwatch.ground.station.live_survey import LiveSurvey
 from crackwatch.ground.station.shown import ShownSurvey
-from crackwatch.survey.reviews import Review
 
 _COOKIE, _COOKIE_S = "crackwatch_key", 365 * 86_400
 _OWN_NAMES = {"127.0.0.1", "localhost", "::1"}
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
@@ -48,7 +52,7 @@ def _guard(app: Flask, key: str | None) -> None:
 
     @app.after_request
     def protect(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        response.headers.update({name: value for name, value in _HEADERS.items() if name not in response.headers})
         return response
 
 
@@ -57,19 +61,55 @@ def _picture(content: bytes | None) -> Response:
     return Response(content or abort(404), mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 
 
-def create_app(fleet: Fleet | None, folder: FolderSurvey | None, key: str | None) -> Flask:
+def _body() -> dict[str, Any]:
+    return fields if isinstance(fields := request.get_json(), dict) else abort(400)
+
+
+def _add_review(app: Flask, folder: FolderSurvey, settings: Settings | None) -> None:
+    reporting = threading.Lock()
+
+    @app.get("/api/photo/<int(max=2147483647):keyframe>")
+    def photo(keyframe: int) -> Response:
+        return _picture(path.read_bytes() if (path := folder.photo_path(keyframe)).is_file() else None)
+
+    @app.get("/api/profile/crack-<int:crack_id>")
+    def profile(crack_id: int) -> Response:
+        return jsonify(folder.profile(crack_id))
+
+    @app.post("/api/edit")
+    def edit() -> Response:
+        if request.args.get("survey") not in {None, folder.heading()["survey"]}:
+            abort(421)  # the page keeps the edit until its own survey is opened again
+        return jsonify(folder.edit(_body()))
+
+    @app.post("/api/report")
+    def report() -> Response:
+        from crackwatch.ground.report.deliverables import write_report
+
+        _body()
+        with reporting:
+            out = write_report(folder.folder, settings=settings)
+        return jsonify(folder=str(out.resolve()), files=["report.html", "report.pdf", "quantities.csv", "cracks.csv"])
+
+    @app.get("/report/<name>")
+    def reported(name: str) -> Response:
+        response = send_from_directory(folder.folder.resolve() / "report", name)
+        response.headers["Content-Security-Policy"] = _REPORT_POLICY
+        return response
+
+
+def create_app(fleet: Fleet | None, folder: FolderSurvey | None, key: str | None, settings: Settings | None) -> Flask:
     app = Flask(__name__, static_folder="page", static_url_path="")
-    app.config["MAX_CONTENT_LENGTH"] = 100_000
+    app.config["MAX_CONTENT_LENGTH"] = 4_000_000
     boot = secrets.token_hex(4)  # revisions start again with each run
     _guard(app, key)
+    if folder:
+        _add_review(app, folder, settings)
 
     def chosen() -> ShownSurvey | None:
         if "device" not in request.args:
             return folder
         return fleet.survey(request.args["device"], request.args.get("survey", "")) if fleet else None
-
-    def body() -> dict[str, Any]:
-        return fields if isinstance(fields := request.get_json(), dict) else abort(400)
 
     @app.get("/")
     def page() -> Response:
@@ -90,22 +130,20 @@ def create_app(fleet: Fleet | None, folder: FolderSurvey | None, key: str | None
     def mosaic(segment: int) -> Response:
         return _picture((chosen() or abort(404)).mosaic(segment))
 
-    @app.get("/api/thumbnail/<int(max=2147483647):crack_id>")
-    def thumbnail(crack_id: int) -> Response:
-        return _picture((chosen() or abort(404)).thumbnail(crack_id))
+    @app.get("/leaflet/<name>")
+    def leaflet(name: str) -> Response:
+        return send_from_directory(leaflet_files.BASE_DIR, name)
 
-    @app.get("/api/photo/<int(max=2147483647):crack_id>")
-    def photo(crack_id: int) -> Response:
-        return _picture((folder or abort(404)).photo(crack_id, outlined="plain" not in request.args))
-
-    @app.post("/api/review/<int(max=2147483647):crack_id>")
-    def review(crack_id: int) -> Response:
-        (folder or abort(404)).review(crack_id, Review.model_validate(body()))
-        return jsonify()
+    @app.get("/api/thumbnail/<finding>")
+    def thumbnail(finding: str) -> Response:
+        survey, large = chosen() or abort(404), "large" in request.args
+        if large and fleet and isinstance(survey, LiveSurvey):
+            fleet.ask_for_close_up(survey, finding)
+        return _picture(survey.thumbnail(finding, large=large))
 
     @app.post("/api/command")
     def command() -> Response:
-        (fleet or abort(404)).command(request.args.get("device", ""), body())
+        (fleet or abort(404)).command(request.args.get("device", ""), _body())
         return jsonify()
 
     @app.errorhandler(ValidationError)
@@ -114,8 +152,11 @@ def create_app(fleet: Fleet | None, folder: FolderSurvey | None, key: str | None
         return jsonify(error=f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"), 400
 
     @app.errorhandler(CrackwatchError)
-    @app.errorhandler(sqlite3.OperationalError)
     def refused(error: Exception) -> ResponseReturnValue:
         return jsonify(error=str(error)), 409
+
+    @app.errorhandler(sqlite3.OperationalError)
+    def unavailable(_error: Exception) -> ResponseReturnValue:
+        return jsonify(), 503  # a busy or full disk: the page tries again
 
     return app

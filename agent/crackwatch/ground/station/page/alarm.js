@@ -1,22 +1,22 @@
-// Makes each new alert seen and heard, whichever device is on show.
+// Makes alerts seen and heard, whichever device is on show. What is still wrong stays on the page until it is mended.
 
-import { byId, setText, showText } from "./dom.js";
+import { byId, element, fill, joined, setText } from "./dom.js";
 
+const FLYING = ["running", "paused", "blind", "starting"];
 const heard = new Map();
 const audio = new AudioContext();
-let muted = false;
+let [muted, started] = [false, false];
 
-const showSound = () => setText("sound", audio.state === "running" && !muted ? "Sound is on" : "Turn sound on");
+const showSound = () => setText("sound", audio.state === "running" && !muted ? "Sound on" : "Sound off");
 audio.onstatechange = showSound;
 // A browser plays nothing until the page has been touched.
 addEventListener("click", ({ target }) => {
   if (target.id === "sound") muted = audio.state === "running" && !muted;
   audio.resume().then(showSound);
 });
-byId("alarm").onclick = () => showText("alarm", "");
+byId("dismiss").onclick = () => (byId("alarm").hidden = true);
 
-function raise(text) {
-  showText("alarm", text);
+function sound() {
   if (muted || audio.state !== "running") return;
   for (const [pitch, delay] of [[880, 0], [1320, 0.18], [880, 0.36]]) {
     const tone = new OscillatorNode(audio, { frequency: pitch, type: "triangle" });
@@ -26,18 +26,31 @@ function raise(text) {
   }
 }
 
-export function stateOf(device) {
-  return !device.linked && ["running", "paused", "blind", "starting"].includes(device.state) ? "no link" : (device.state ?? "heard");
-}
+export const isFlying = (device) => device.linked && FLYING.includes(device.state);
+export const stateOf = (device) => (!device.linked && FLYING.includes(device.state) ? "no link" : (device.state ?? "heard"));
+const isLost = (device) => ["lost", "no link"].includes(stateOf(device));
 
-export function watch(devices) {
+// `open` is called with the device and the alert that the user taps.
+export function watch(devices, open) {
   for (const device of devices) {
-    const survey = device.surveys.find((each) => each.survey === device.current);
-    const now = { survey: device.current, alerts: survey?.alerts ?? 0, state: stateOf(device) };
-    const before = heard.get(device.name) ?? (watch.started ? { state: now.state } : now);
-    if (now.alerts > (before.survey === now.survey ? before.alerts : 0)) raise(`${device.name}: ${survey.last_alert}`);
-    else if (now.state !== before.state && ["lost", "no link"].includes(now.state)) raise(`${device.name}: the link is lost.`);
+    const alert = device.surveys.find((each) => each.survey === device.current)?.last_alert;
+    const now = { survey: device.current, seq: alert?.seq ?? 0, lost: isLost(device) };
+    const before = heard.get(device.name) ?? (started ? { lost: now.lost } : now);
+    if (now.seq > (before.survey === now.survey ? before.seq : 0)) {
+      setText("alarm-text", `${joined([device.name, alert.element], ", ")}: ${alert.text}`);
+      byId("alarm-text").onclick = () => ((byId("alarm").hidden = true), open(device, alert));
+      byId("alarm").hidden = false;
+      sound();
+    }
+    if (now.lost && !before.lost) sound();
     heard.set(device.name, now);
   }
-  watch.started = true;
+  started = true;
+}
+
+export function showWarnings(devices, others) {
+  // One that was lost before the station started is a flight of another day.
+  const lost = devices.filter((each) => isLost(each) && each.was_linked).map(({ name }) => `${name}: the link is lost.`);
+  const twins = devices.filter((each) => each.twins).map(({ name }) => `Two drones are called ${name}. Give each its own device name.`);
+  fill(byId("warnings"), [...others, ...lost, ...twins].filter(Boolean), (text) => element("li", text));
 }

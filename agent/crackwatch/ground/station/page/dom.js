@@ -2,10 +2,8 @@
 
 export const byId = (id) => document.getElementById(id);
 
-export function element(tag, text = "") {
-  const made = document.createElement(tag);
-  made.textContent = text;
-  return made;
+export function element(tag, text = "", properties = {}) {
+  return Object.assign(document.createElement(tag), { textContent: text }, properties);
 }
 
 export function setText(id, text) {
@@ -27,11 +25,41 @@ export function fill(parent, items, make) {
 
 export function fillOptions(select, options, chosen) {
   fill(select, options, ([value, text]) => new Option(text, value));
-  select.value = chosen;
+  if (select.value !== String(chosen)) select.value = chosen;
   select.hidden = options.length < 2;
 }
 
-export async function post(url, body) {
-  const response = await fetch(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
-  if (!response.ok) throw new Error((await response.json().catch(() => ({}))).error ?? response.statusText);
+let noticeTimer;
+
+// A failure stays until it is tapped.
+export function notify(text, { failed = false } = {}) {
+  showText("notice", text);
+  byId("notice").classList.toggle("failed", failed);
+  clearTimeout(noticeTimer);
+  if (!failed) noticeTimer = setTimeout(() => showText("notice", ""), 4000);
+}
+
+// `fields` gives each input's label and properties by name. Resolves to their values, or null if it is cancelled.
+export function ask(question, fields, ...extras) {
+  const dialog = byId("dialog");
+  const inputs = Object.entries(fields).map(([name, [, properties]]) => element("input", "", { name, maxLength: 200, ...properties }));
+  const labels = Object.values(fields).map(([label], index) => {
+    const made = element("label", label);
+    if (inputs[index].name === "kind") inputs[index].setAttribute("list", "kinds");
+    made.append(inputs[index]);
+    return made;
+  });
+  setText("question", question);
+  byId("answers").replaceChildren(...labels, ...extras);
+  dialog.returnValue = "";
+  dialog.showModal();
+  const answers = () => Object.fromEntries(inputs.map((each) => [each.name, each.type === "checkbox" ? each.checked : each.value.trim()]));
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue ? answers() : null)));
+}
+
+export const joined = (parts, separator = " · ") => parts.filter(Boolean).join(separator);
+
+export function localTime(text, options = { timeStyle: "medium" }) {
+  const time = new Date(text);
+  return isNaN(time) ? "" : time.toLocaleString([], options);
 }

@@ -1,59 +1,81 @@
-// The list of cracks. Only the rows in view exist, so thousands cost no more than ten.
+// The list of findings. Only the rows in view exist, so thousands cost no more than ten.
 
-import { element } from "./dom.js";
+import { element, joined } from "./dom.js";
+import { colourOf } from "./overlay.js";
+import { STATES } from "./survey.js";
 
-const ROW_PX = parseFloat(getComputedStyle(document.documentElement).getPropertyValue("--row"));
+export const stateText = ({ state }) => state && `${STATES[state]} (${state})`;
 
-export const titleOf = (crack) => `#${crack.id} ${crack.orientation} ${Math.round(crack.angle_deg)}°`;
-
-function sizeOf(crack) {
-  const length = crack.length_mm == null ? `${Math.round(crack.length_px)} px` : `${Math.round(crack.length_mm)} mm`;
-  const width = crack.width_mm == null ? `${crack.width_px.toFixed(1)} px` : `${crack.width_mm.toFixed(2)} mm`;
-  return `${length} × ${crack.width_is_upper_bound ? "under " : ""}${width}`;
-}
-
-export class CrackList {
-  constructor(scroller, onPick) {
-    Object.assign(this, { scroller, onPick, rows: new Map(), cracks: [] });
+export class FindingList {
+  constructor(scroller, { pick, select }) {
+    Object.assign(this, { scroller, pick, select, rows: new Map(), scene: { listed: [] } });
     scroller.onscroll = () => this.draw();
-    new ResizeObserver(() => this.draw()).observe(scroller);
+    new ResizeObserver(() => (this.show(this.scene), this.reveal())).observe(scroller);
   }
 
-  show(cracks, chosen, thumbnailOf) {
-    Object.assign(this, { cracks, chosen, thumbnailOf });
-    this.scroller.firstElementChild.style.height = `${cracks.length * ROW_PX}px`;
+  get rowPx() {
+    return parseFloat(getComputedStyle(this.scroller).getPropertyValue("--row"));
+  }
+
+  // `scene` has the listed findings, the chosen key, the selected ones, the colouring and each one's thumbnail.
+  show(scene) {
+    const { scroller, rowPx } = this;
+    const place = ({ listed }, key) => listed.findIndex((each) => each.key === key);
+    const first = Math.floor(scroller.scrollTop / rowPx);
+    const chosen = place(this.scene, scene.chosen);
+    // New findings must not push away what the user is looking at. At the very top, they are what is looked for.
+    const inView = chosen >= first && chosen * rowPx < scroller.scrollTop + scroller.clientHeight;
+    const held = inView ? chosen : scroller.scrollTop ? first : -1;
+    const now = place(scene, this.scene.listed[held]?.key);
+    this.scene = scene;
+    scroller.firstElementChild.style.height = `${scene.listed.length * rowPx}px`;
+    if (now >= 0 && now !== held) scroller.scrollTop += (now - held) * rowPx;
     this.draw();
   }
 
-  reveal(id) {
-    const [top, { scrollTop, clientHeight }] = [this.cracks.findIndex((crack) => crack.id === id) * ROW_PX, this.scroller];
-    this.scroller.scrollTop = Math.min(Math.max(scrollTop, top + ROW_PX - clientHeight), top);
+  reveal() {
+    const top = this.scene.listed.findIndex((each) => each.key === this.scene.chosen) * this.rowPx;
+    const { scrollTop, clientHeight } = this.scroller;
+    if (top >= 0) this.scroller.scrollTop = Math.min(Math.max(scrollTop, top + this.rowPx - clientHeight), top);
   }
 
   draw() {
-    const first = Math.max(Math.floor(this.scroller.scrollTop / ROW_PX) - 2, 0);
-    const shown = this.cracks.slice(first, first + Math.ceil(this.scroller.clientHeight / ROW_PX) + 4);
-    for (const [crack, row] of this.rows) if (!shown.includes(crack)) (row.remove(), this.rows.delete(crack));
-    shown.forEach((crack, index) => {
-      if (!this.rows.has(crack)) this.rows.set(crack, this.scroller.firstElementChild.appendChild(this.row(crack)));
-      const row = this.rows.get(crack);
-      row.style.top = `${(first + index) * ROW_PX}px`;
-      row.setAttribute("aria-selected", crack.id === this.chosen);
+    const { rowPx, scene } = this;
+    const first = Math.max(Math.floor(this.scroller.scrollTop / rowPx) - 2, 0);
+    const shown = new Map(scene.listed.slice(first, first + Math.ceil(this.scroller.clientHeight / rowPx) + 4).map((each) => [each.key, each]));
+    for (const [key, row] of this.rows) if (!shown.has(key)) (row.remove(), this.rows.delete(key));
+    [...shown].forEach(([key, finding], index) => {
+      if (!this.rows.has(key)) this.rows.set(key, this.scroller.firstElementChild.appendChild(this.newRow(key)));
+      this.describe(this.rows.get(key), finding);
+      this.rows.get(key).style.top = `${(first + index) * rowPx}px`;
     });
   }
 
-  row(crack) {
-    const [row, picture, text] = [element("div"), new Image(), element("div", sizeOf(crack))];
-    const verdict = crack.review?.verdict;
-    if (crack.thumbnail) picture.src = this.thumbnailOf(crack);
-    picture.alt = "";
-    text.prepend(element("b", titleOf(crack)));
-    text.append(element("small", [crack.condition_state && `suggested state ${crack.condition_state}`, verdict].filter(Boolean).join(", ")));
-    row.append(picture, text);
-    row.className = `row ${crack.orientation}`;
-    row.setAttribute("role", "option");
-    Object.assign(row.dataset, { id: crack.id, verdict: verdict ?? "", state: crack.condition_state ?? "" });
-    row.onclick = () => this.onPick(crack.id);
+  newRow(key) {
+    const row = element("div", "", { className: "row", role: "option", onclick: () => this.pick(key) });
+    const box = element("input", "", { type: "checkbox", className: "reviewing", ariaLabel: "Select" });
+    box.onclick = (event) => (event.stopPropagation(), this.select(key, box.checked));
+    const text = element("div");
+    text.append(element("b"), element("span"), element("small"));
+    row.append(box, element("img", "", { alt: "" }), text);
+    row.dataset.key = key;
     return row;
+  }
+
+  describe(row, finding) {
+    const [box, picture, text] = row.children;
+    const verdict = finding.review?.verdict;
+    const lines = [
+      joined([finding.title, finding.orientation], ", "),
+      finding.size,
+      joined([stateText(finding), joined([finding.element, finding.face], ", "), verdict]),
+    ];
+    lines.forEach((line, index) => text.children[index].textContent === line || (text.children[index].textContent = line));
+    const url = finding.thumbnail && this.scene.thumbnailOf(finding);
+    if (url && picture.getAttribute("src") !== url) picture.src = url;
+    box.checked = this.scene.selected.has(finding.key);
+    row.style.setProperty("--hue", colourOf(finding, this.scene.colour));
+    row.dataset.verdict = verdict ?? "";
+    row.setAttribute("aria-selected", finding.key === this.scene.chosen);
   }
 }

@@ -1,185 +1,134 @@
-// One segment's mosaic with its cracks, defects and gaps. Drag to pan; wheel or pinch to zoom.
+// One face: its mosaic, the original photo from close by, and the findings. Leaflet pans and zooms.
 
-const LABELLED_UP_TO = 80;
-const hue = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const HUES = Object.fromEntries(["horizontal", "diagonal", "vertical", "warning"].map((name) => [name, hue(name)]));
+import { element, joined, setText } from "./dom.js";
+import * as L from "./leaflet/leaflet-src.esm.js";
+import { boundsOf, Overlay } from "./overlay.js";
+import { Photos } from "./photos.js";
 
-function outline(lines, closed = false) {
-  const path = new Path2D();
-  for (const line of lines) {
-    line.forEach(([x, y], index) => (index ? path.lineTo(x, y) : path.moveTo(x, y)));
-    if (closed) path.closePath();
-  }
-  return path;
-}
-
-function bounds(points) {
-  const box = [Infinity, Infinity, -Infinity, -Infinity];
-  for (const [x, y] of points) box.splice(0, 4, Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x), Math.max(box[3], y));
-  return box;
-}
-
-function shapeOf(crack) {
-  const trunk = crack.paths[0];
-  return (crack.shape ??= { path: outline(crack.paths), box: bounds(crack.paths.flat()), middle: trunk[trunk.length >> 1] });
-}
+const SURFACE = { ...L.CRS.Simple, transformation: new L.Transformation(1, 0, 1, 0) }; // y runs down
+const CLOSEST = 4; // sixteen screen pixels to a unit
+const MOSAIC_PAUSE_MS = 400;
+const latLng = ([x, y]) => L.latLng(y, x);
 
 export class SurfaceMap {
-  constructor(canvas, onPick) {
-    Object.assign(this, { canvas, onPick, pointers: new Map(), view: { x: 0, y: 0, zoom: 1 }, following: true });
-    this.scene = { cracks: [], defects: [] };
-    new ResizeObserver(() => this.redraw()).observe(canvas);
-    canvas.onwheel = (event) => {
-      event.preventDefault();
-      this.zoomBy(Math.exp(-event.deltaY / 400), event.offsetX, event.offsetY);
-    };
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      this.pointers.set(event.pointerId, [event.offsetX, event.offsetY]);
-      this.dragged = 0;
-    };
-    canvas.onpointermove = (event) => this.drag(event);
-    canvas.onpointerup = canvas.onpointercancel = (event) => {
-      if (this.pointers.delete(event.pointerId) && this.dragged < 6) this.pick(event.offsetX, event.offsetY);
-    };
+  // `tap` is called with the point on the screen.
+  constructor(container, { tap }) {
+    const [photoHolder, canvas] = [element("div", "", { className: "sheet" }), element("canvas", "", { className: "sheet" })];
+    Object.assign(this, { container, overlay: new Overlay(canvas), photos: new Photos(photoHolder, () => this.redraw()) });
+    Object.assign(this, { scene: {}, following: true });
+    this.map = L.map(container, {
+      crs: SURFACE, center: [0, 0], zoom: 0, minZoom: -10, maxZoom: CLOSEST, zoomSnap: 0, wheelPxPerZoomLevel: 40,
+      zoomControl: false, attributionControl: false, keyboard: false, doubleClickZoom: false, zoomAnimation: false,
+    });
+    container.append(photoHolder, canvas);
+    container.surfaceMap = this;
+    this.map.on("move zoom", () => this.redraw());
+    this.map.on("movestart zoomstart", () => this.steering || Object.assign(this, { following: false, pinned: undefined, framed: null }));
+    this.map.on("click", ({ containerPoint: { x, y } }) => tap([x, y]));
+    new ResizeObserver(() => this.steer(() => (this.map.invalidateSize(), this.framed && this.frame(...this.framed)))).observe(container);
   }
 
-  // `scene` has a key, a segment, its picture's URL, cracks, defects and the chosen crack's id.
+  // `scene` has a key, a segment, its mosaic's URL, the findings on it, the chosen key and the colouring.
   show(scene) {
-    if (scene.key !== this.scene.key) Object.assign(this, { following: true, picture: null, loadedUrl: null });
+    if (scene.key !== this.scene.key) {
+      this.mosaic?.remove();
+      Object.assign(this, { following: true, mosaic: null, loadedUrl: null, pinned: undefined });
+    }
     this.scene = scene;
-    this.load();
+    this.loadMosaic();
+    if (this.following) this.fit();
     this.redraw();
   }
 
-  // One picture at a time: a slow link then lowers the rate instead of building a queue.
-  load() {
+  // One at a time: a slow link then lowers the rate instead of building a queue.
+  loadMosaic() {
     const { key, url, segment } = this.scene;
     if (this.loading || !url || url === this.loadedUrl) return;
-    const image = (this.loading = new Image());
+    const image = (this.loading = element("img", "", { id: "mosaic", alt: "" }));
     image.onload = image.onerror = ({ type }) => {
-      if (key === this.scene.key) {
+      if (key === this.scene.key && type === "load") {
+        this.mosaic?.remove();
+        this.mosaic = L.imageOverlay(image, [latLng(segment.box), latLng(segment.box.slice(2))]).addTo(this.map);
         this.loadedUrl = url;
-        if (type === "load") this.picture = { image, box: segment.box };
       }
-      this.redraw();
-      setTimeout(() => ((this.loading = null), this.load()), 400);
+      setTimeout(() => ((this.loading = null), this.loadMosaic()), type === "load" ? MOSAIC_PAUSE_MS : 3 * MOSAIC_PAUSE_MS);
     };
     image.src = url;
   }
 
+  // A move that is not the user's own.
+  steer(move) {
+    const was = this.steering;
+    this.steering = true;
+    move();
+    this.steering = was;
+    this.redraw();
+  }
+
+  frame([left, top, right, bottom], share, most = 2 ** CLOSEST) {
+    this.framed = [[left, top, right, bottom], share, most];
+    const { clientWidth: width, clientHeight: height } = this.container;
+    const zoom = Math.min(share * Math.min(width / (right - left + 1), height / (bottom - top + 1)), most);
+    if (zoom > 0) this.steer(() => this.map.setView(latLng([(left + right) / 2, (top + bottom) / 2]), Math.log2(zoom), { animate: false }));
+  }
+
   fit() {
-    this.following = true;
-    this.redraw();
+    const { segment, findings } = this.scene;
+    Object.assign(this, { following: true, pinned: undefined });
+    const points = segment && !segment.box ? findings.flatMap((each) => each.lines[segment.id].flat()) : [];
+    if (segment?.box || points.length) this.frame(segment.box ?? boundsOf(points), 0.96);
   }
 
-  reveal(crack) {
-    const [left, top, right, bottom] = shapeOf(crack).box;
-    const [x0, y0, x1, y1] = this.visible();
-    if (!this.following && (left < x0 || top < y0 || right > x1 || bottom > y1)) this.frame([left, top, right, bottom], 0.5);
-    this.redraw();
+  // `keyframe` is the photo to show it in; null takes the best one.
+  zoomTo(box, keyframe) {
+    Object.assign(this, { following: false, pinned: keyframe });
+    this.photos.shownAt = null;
+    this.frame(box, 0.72, 2);
+    this.draw(); // at once, so that no earlier photo stands under the new title
   }
 
-  frame([left, top, right, bottom], share) {
-    const { clientWidth: width, clientHeight: height } = this.canvas;
-    const zoom = share * Math.min(width / Math.max(right - left, 100), height / Math.max(bottom - top, 100));
-    this.view = { zoom, x: (width - zoom * (left + right)) / 2, y: (height - zoom * (top + bottom)) / 2 };
+  isInView([left, top, right, bottom]) {
+    return this.map.getBounds().contains([latLng([left, top]), latLng([right, bottom])]);
   }
 
-  visible() {
-    const { x, y, zoom } = this.view;
-    return [-x / zoom, -y / zoom, (this.canvas.clientWidth - x) / zoom, (this.canvas.clientHeight - y) / zoom];
+  get middle() {
+    return [this.container.clientWidth / 2, this.container.clientHeight / 2];
   }
 
-  zoomBy(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
-    const view = this.view;
-    factor = Math.min(Math.max(view.zoom * factor, 0.001), 8) / view.zoom;
-    this.view = { zoom: view.zoom * factor, x: x + (view.x - x) * factor, y: y + (view.y - y) * factor };
-    this.following = false;
-    this.redraw();
+  // At the camera's own resolution, or nearer if the view already is.
+  lookAt(place = this.overlay.toSurface(this.middle), { keepNearer = false } = {}) {
+    const native = -Math.log2(this.photos.current?.pixel ?? 1);
+    this.map.setView(latLng(place), keepNearer ? Math.max(native, this.map.getZoom()) : native, { animate: false });
   }
 
-  drag({ pointerId, offsetX: x, offsetY: y }) {
-    const before = this.pointers.get(pointerId);
-    if (!before) return;
-    const other = [...this.pointers].find(([id]) => id !== pointerId)?.[1];
-    this.pointers.set(pointerId, [x, y]);
-    this.dragged += Math.hypot(x - before[0], y - before[1]);
-    if (this.dragged < 6) return;
-    if (other) {
-      const apart = ([px, py]) => Math.hypot(px - other[0], py - other[1]) + 1;
-      return this.zoomBy(apart([x, y]) / apart(before), ...other);
-    }
-    this.view.x += x - before[0];
-    this.view.y += y - before[1];
-    this.zoomBy(1);
+  zoomBy(steps) {
+    this.map.setZoom(this.map.getZoom() + steps, { animate: false });
   }
 
-  pick(x, y) {
-    const context = this.canvas.getContext("2d");
-    const { x: left, y: top, zoom } = this.view;
-    context.resetTransform();
-    context.lineWidth = 36 / zoom;
-    const hit = this.scene.cracks.find((crack) => context.isPointInStroke(shapeOf(crack).path, (x - left) / zoom, (y - top) / zoom));
-    if (hit) this.onPick(hit.id);
+  panBy(offset) {
+    this.map.panBy(offset, { animate: false });
+  }
+
+  // For how long the chosen finding's photo has been on the screen.
+  seenMs() {
+    if (!this.photos.current) return Infinity; // there is none, or the user looks from afar
+    return this.photos.shownAt === null ? 0 : performance.now() - this.photos.shownAt;
   }
 
   redraw() {
-    this.pending ??= requestAnimationFrame(() => ((this.pending = null), this.draw()));
+    this.pending ??= requestAnimationFrame(() => this.draw());
   }
 
   draw() {
-    const { canvas, picture, scene } = this;
-    const [context, ratio] = [canvas.getContext("2d"), devicePixelRatio];
-    [canvas.width, canvas.height] = [canvas.clientWidth * ratio, canvas.clientHeight * ratio];
-    if (this.following && (scene.segment || scene.cracks.length)) {
-      this.frame(scene.segment?.box ?? bounds(scene.cracks.flatMap((crack) => crack.paths.flat())), 0.96);
-    }
-    const { x, y, zoom } = this.view;
-    context.setTransform(ratio * zoom, 0, 0, ratio * zoom, ratio * x, ratio * y);
-    context.lineJoin = context.lineCap = "round";
-    const stroke = (path, colour, width, dashes = []) => {
-      Object.assign(context, { strokeStyle: colour, lineWidth: width / zoom });
-      context.setLineDash(dashes.map((dash) => dash / zoom));
-      context.stroke(path);
-    };
-    if (picture) {
-      const [left, top, right, bottom] = picture.box;
-      context.drawImage(picture.image, left, top, right - left, bottom - top);
-    }
-    const labels = [];
-    for (const gap of scene.segment?.gaps ?? []) {
-      context.fillStyle = "#f0e44266";
-      context.fill(outline([gap], true));
-      stroke(outline([gap], true), HUES.warning, 3, [8, 6]);
-      labels.push(["not seen", bounds(gap), HUES.warning, "black"]);
-    }
-    if (scene.segment?.camera && scene.flying) stroke(outline([scene.segment.camera], true), "white", 2, [4, 6]);
-    for (const { kind, box: [left, top, right, bottom] } of scene.defects) {
-      stroke(outline([[[left, top], [right, top], [right, bottom], [left, bottom]]], true), "#cc79a7", 3);
-      labels.push([kind, [left, top], "#cc79a7", "black"]);
-    }
-    const [x0, y0, x1, y1] = this.visible();
-    const seen = scene.cracks.filter((crack) => {
-      const [left, top, right, bottom] = shapeOf(crack).box;
-      return right > x0 && left < x1 && bottom > y0 && top < y1;
-    });
-    const few = seen.length <= LABELLED_UP_TO;
-    for (const crack of seen) {
-      const [{ path, middle }, chosen] = [shapeOf(crack), crack.id === scene.chosen];
-      const rejected = crack.review?.verdict === "rejected";
-      if (few || chosen) stroke(path, chosen ? HUES.warning : "white", chosen ? 12 : 6);
-      stroke(path, rejected ? "#555" : HUES[crack.orientation], few ? 3.5 : 1, rejected ? [3, 7] : []);
-      if (few || chosen) labels.push([String(crack.id), middle, rejected ? "#555" : HUES[crack.orientation], "white"]);
-    }
-    context.setTransform(ratio, 0, 0, ratio, 0, 0);
-    context.font = "bold 16px system-ui, sans-serif";
-    for (const [text, [left, top], ground, ink] of labels) {
-      const [textX, textY] = [x + zoom * left + 14, y + zoom * top + 26];
-      context.fillStyle = ground;
-      context.fillRect(textX - 6, textY - 17, context.measureText(text).width + 12, 23);
-      context.fillStyle = ink;
-      context.fillText(text, textX, textY);
-    }
+    cancelAnimationFrame(this.pending);
+    this.pending = null;
+    const { scene, photos, map } = this;
+    if (!scene.segment) return (this.overlay.canvas.width = 0);
+    const [zoom, origin, [x, y]] = [2 ** map.getZoom(), map.latLngToContainerPoint([0, 0]), this.middle];
+    const view = { zoom, x: origin.x, y: origin.y };
+    const photo = photos.choose(scene.segment.photos ?? [], [(x - view.x) / zoom, (y - view.y) / zoom], zoom, 2 * Math.max(x, y), this.pinned);
+    photos.show(photo, view);
+    this.overlay.draw(view, scene, Boolean(photo));
+    setText("caption", joined([photo?.name, photo && (photos.shownAt === null ? "loading…" : `${Math.round(100 * zoom * photo.pixel)}%`)]));
   }
 }

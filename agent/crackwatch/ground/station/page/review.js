@@ -1,80 +1,82 @@
-// The review form and its keys. Each change is saved at once.
+// The chosen finding's review: its verdict and fields. Nothing typed is lost, and nothing unseen is judged.
 
-import { byId, post, setText } from "./dom.js";
-import { titleOf } from "./list.js";
+import { byId, notify } from "./dom.js";
+
+const SEEN_MS = 200;
+const SECOND_TAP_MS = 450;
+const MENUS = { orientation: "orientation", grade: "state" };
+const TYPED = ["gauge", "note"];
 
 export class ReviewForm {
-  constructor({ step, saved, failed }) {
-    Object.assign(this, { step, saved, failed, outlined: true, saving: Promise.resolve(), drafts: new Map() });
-    byId("review").onsubmit = (event) => event.preventDefault();
-    byId("accept").onclick = () => this.judge("accepted");
-    byId("reject").onclick = () => this.judge("rejected");
-    byId("photo").onclick = () => this.toggleOutline();
-    byId("orientation").onchange = ({ target }) => (this.save({ orientation: target.value || null }), target.blur());
-    byId("gauge").onchange = ({ target }) => this.save({ gauge_mm: target.value.trim().replace(",", ".") || null });
-    byId("note").onchange = ({ target }) => this.save({ note: target.value });
-    addEventListener("keydown", (event) => this.press(event));
+  constructor({ edit, seenMs, judged }) {
+    Object.assign(this, { edit, seenMs, judged, tappedAt: -Infinity });
+    for (const [id, verdict] of [["accept", "accepted"], ["reject", "rejected"]]) {
+      byId(id).onclick = ({ timeStamp }) => {
+        if (timeStamp - this.tappedAt > SECOND_TAP_MS) this.judge(verdict);
+        this.tappedAt = timeStamp;
+      };
+    }
+    for (const [id, field] of Object.entries(MENUS)) byId(id).onchange = ({ target }) => this.set({ [field]: target.value || null });
+    for (const id of TYPED) {
+      const input = byId(id);
+      input.oninput = () => (localStorage[this.draftKey(id)] = input.value);
+      input.onblur = () => document.hasFocus() && this.commit(id);
+      input.onkeydown = ({ key }) => {
+        if (key === "Escape") localStorage.removeItem(this.draftKey(id));
+        if (key === "Escape" || key === "Enter") (this.commit(id), input.blur(), this.fillIn());
+      };
+    }
   }
 
-  press(event) {
-    if (!this.crack || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("input, select")) {
-      if (["Enter", "Escape"].includes(event.key)) event.target.blur();
-      return;
-    }
-    const action = {
-      arrowdown: () => this.step(1),
-      arrowright: () => this.step(1),
-      arrowup: () => this.step(-1),
-      arrowleft: () => this.step(-1),
-      a: () => this.judge("accepted"),
-      r: () => this.judge("rejected"),
-      u: () => this.save({ verdict: null }),
-      h: () => this.save({ orientation: "horizontal" }),
-      d: () => this.save({ orientation: "diagonal" }),
-      v: () => this.save({ orientation: "vertical" }),
-      g: () => byId("gauge").select(),
-      n: () => byId("note").focus(),
-      o: () => this.toggleOutline(),
-    }[event.key.toLowerCase()];
-    if (action) (event.preventDefault(), action());
+  draftKey(field, finding = this.finding?.key) {
+    return `draft ${this.survey} ${finding} ${field}`;
+  }
+
+  // A reading that the station could not read comes back to its field, to be mended.
+  restore({ op, findings, gauge }) {
+    if (op !== "review" || gauge === undefined) return;
+    localStorage[this.draftKey("gauge", findings[0])] = this.refusedReading = gauge;
+    this.fillIn();
+  }
+
+  commit(field) {
+    const draft = localStorage[this.draftKey(field)];
+    if (draft === undefined || draft === this.refusedReading) return;
+    localStorage.removeItem(this.draftKey(field));
+    if (draft !== this.finding.review[field]) this.set({ [field]: draft });
+  }
+
+  set(fields) {
+    this.edit({ op: "review", findings: [this.finding.key], ...fields });
   }
 
   judge(verdict) {
-    this.save({ verdict });
-    this.step(1);
+    if (!this.finding) return;
+    if (this.seenMs() < SEEN_MS) return notify("Not judged: its photo was not on the screen yet.");
+    this.leave();
+    this.judged(() => this.set({ verdict }));
   }
 
-  toggleOutline() {
-    this.outlined = !this.outlined;
-    this.show(this.crack);
+  // Call it before another finding is chosen.
+  leave() {
+    if (this.finding) TYPED.forEach((field) => this.commit(field));
+    document.activeElement?.closest("#fields input")?.blur();
   }
 
-  // In turn, and each on top of the last, so that quick keys cannot undo each other.
-  save(change) {
-    const { id, review } = this.crack;
-    const draft = { ...(this.drafts.get(id) ?? review), ...change };
-    this.drafts.set(id, draft);
-    this.saving = this.saving
-      .then(() => post(`api/review/${id}`, draft))
-      .then(this.saved, (error) => this.failed(`The review of crack ${id} was not saved. ${error.message}`))
-      .finally(() => this.drafts.get(id) === draft && this.drafts.delete(id));
+  show(survey, finding) {
+    Object.assign(this, { survey, finding });
+    this.fillIn();
   }
 
-  show(crack) {
-    if (crack?.id !== this.crack?.id) document.activeElement?.closest("#review input")?.blur();
-    this.crack = crack;
-    byId("review").hidden = !crack;
-    if (!crack) return;
-    const review = this.drafts.get(crack.id) ?? crack.review;
-    const url = `api/photo/${crack.id}?v=${crack.stamp}${this.outlined ? "" : "&plain"}`;
-    if (byId("photo").getAttribute("src") !== url) byId("photo").src = url;
-    setText("review-title", titleOf(crack));
-    setText("found", `The models found: ${crack.found}`);
+  fillIn() {
+    const review = this.finding?.review;
+    if (!review) return;
     byId("accept").setAttribute("aria-pressed", review.verdict === "accepted");
     byId("reject").setAttribute("aria-pressed", review.verdict === "rejected");
-    for (const [id, value] of [["orientation", review.orientation], ["gauge", review.gauge_mm], ["note", review.note]]) {
-      if (document.activeElement !== byId(id)) byId(id).value = value ?? "";
-    }
+    const values = [
+      ...Object.entries(MENUS).map(([id, field]) => [id, review[field] ?? ""]),
+      ...TYPED.map((id) => [id, localStorage[this.draftKey(id)] ?? review[id] ?? ""]),
+    ];
+    for (const [id, value] of values) if (byId(id).value !== String(value)) byId(id).value = value;
   }
 }
