@@ -138,15 +138,52 @@ def _flown_over(name: str, size: tuple[int, int], cracks: list[TrueCrack], speed
     )
 
 
-def map_cracking() -> None:
-    timing = timed(
-        *CRACKWATCH,
-        "run",
-        _flown_over("map-cracking", (4400, 1900), _scattered((4400, 1900), 130, 280), 30),
-        "--out",
-        "OUT",
+def tenfold() -> None:
+    """One connected map pattern, and photos that have nothing in common, each at two sizes."""
+    patterns = [
+        _flown_over(f"pattern-{size[0]}", size, _scattered(size, 130, 280), 60)
+        for size in ((1900, 1160), (19_000, 1160))
+    ]
+    for count in (10, 100):
+        if not (folder := KEPT / f"unrelated-{count}").exists():
+            folder.mkdir()
+            for seed in range(count):
+                cv2.imwrite(str(folder / f"{seed:03}.jpg"), generate_wall((1200, 900), 3000 + seed, 1).image)
+    for name, sources in (
+        ("map pattern", patterns),
+        ("unrelated photos", [KEPT / "unrelated-10", KEPT / "unrelated-100"]),
+    ):
+        small, large = (timed(*CRACKWATCH, "run", each, "--out", "OUT", "--mm-per-px", 0.4) for each in sources)
+        print(
+            f"{name}: {small.seconds:.1f} s, and {large.seconds:.1f} s for ten times as much. "
+            f"{large.output.splitlines()[0]}"
+        )
+
+
+def _review(folder: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with tempfile.TemporaryDirectory() as state, sync_playwright() as playwright:
+        page, began = (
+            playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(),
+            time.perf_counter(),
+        )
+        with station(Path(state), folder=folder) as ground:
+            page.goto(ground.url)
+            page.wait_for_selector("#photo", state="attached", timeout=0)
+            opened_s, steps_s = time.perf_counter() - began, []
+            for _ in range(10):
+                time.sleep(0.5)
+                title, began = page.inner_text("#title"), time.perf_counter()
+                page.keyboard.press("a")
+                page.wait_for_function(
+                    "(was) => title.innerText !== was && document.getElementById('photo')", arg=title
+                )
+                steps_s.append(time.perf_counter() - began)
+    print(
+        f"review: opens in {opened_s:.1f} s; "
+        f"from a verdict to the next photo {np.median(steps_s):.2f} s, at worst {max(steps_s):.2f}"
     )
-    print(f"map cracking over 8 Mpx: {timing.seconds:.1f} s. {' '.join(timing.output.splitlines()[:2])}")
 
 
 def thousand_cracks() -> None:
@@ -158,6 +195,8 @@ def thousand_cracks() -> None:
         print(
             f"compare: {timed(*CRACKWATCH, 'compare', out, shutil.copytree(out, Path(scratch, 'copy'))).seconds:.1f} s"
         )
+        print(f"edit: {timed(*CRACKWATCH, 'edit', out, '--finding', 1, '--verdict', 'rejected').seconds:.1f} s")
+        _review(out)
         known, began = len(list(out.glob("keyframes/*"))), time.perf_counter()
         agent = subprocess.Popen(
             [*CRACKWATCH, "run", video.with_name("three-lanes.mp4"), "--realtime", "--out", out],
@@ -203,7 +242,7 @@ def fleet() -> None:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             began = time.perf_counter()
             page.goto(ground.url)
-            page.wait_for_selector('.row[data-id="5000"]')
+            page.wait_for_selector('#total:text-is("5000")')
             loaded_s, frames_ms = (
                 time.perf_counter() - began,
                 page.evaluate("""async () => {
@@ -211,7 +250,7 @@ def fleet() -> None:
                 for (let step = 0; step < 30; step++) {
                     const began = performance.now();
                     document.getElementById(step % 2 ? "zoom-out" : "zoom-in").click();
-                    document.getElementById("cracks").scrollTop += 5000;
+                    document.getElementById("findings").scrollTop += 5000;
                     await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
                     times.push(performance.now() - began);
                 }
@@ -253,7 +292,7 @@ def hour() -> None:
 
 if __name__ == "__main__":
     print(machine())
-    cases = (start_up, latency, length, photos, map_cracking, thousand_cracks, fleet, hour)
+    cases = (start_up, latency, length, photos, tenfold, thousand_cracks, fleet, hour)
     for case in cases:
         if case.__name__ in sys.argv or len(sys.argv) == 1:
             case()

@@ -29,11 +29,19 @@ def film(name: str, pictures: Callable[[], Iterable[Image]], fps: int = 30, kbit
     return video
 
 
-def flight(name: str, wall: Size = WALL, frame: Size = (1920, 1080), cracks: int = 12, seed: int = 201) -> Path:
-    """Lanes over a generated wall at 30 px a frame."""
+def flight(
+    name: str,
+    wall: Size = WALL,
+    frame: Size = (1920, 1080),
+    cracks: int = 12,
+    seed: int = 201,
+    photo: Image | None = None,
+) -> Path:
+    """Lanes over a generated wall, or a photograph, at 30 px a frame."""
     camera = Camera(frame)
     return film(
-        name, lambda: views(generate_wall(wall, seed, cracks).image, flight_over(wall, camera, seed), camera, seed)
+        name,
+        lambda: views(generate_wall(wall, seed, cracks, photo).image, flight_over(wall, camera, seed), camera, seed),
     )
 
 

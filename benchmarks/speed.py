@@ -1,11 +1,13 @@
 """crackwatch beside the floor and the alternatives, as whole processes. Run: make bench"""
 
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 from measuring import CRACKWATCH, KEPT, WALL, film, flight, machine, timed
 
+from crackwatch.capture.photos import find_photos
 from crackwatch.model.geometry import centre, lengths, project
 from crackwatch.simulate.flight import FPS, Camera, flight_over, hover, lanes, poses, views
 from crackwatch.simulate.wall import generate_wall
@@ -20,6 +22,23 @@ def well_chosen_frames() -> str:
     middles = np.array([project(pose, centre(camera.size)) for pose in flight_over(WALL, camera, 201)])
     wanted = np.vstack([np.linspace(*lane, _FRAMES_A_LANE) for lane in lanes(WALL, camera.size).reshape(-1, 2, 2)])
     return ",".join(str(lengths(middles - place).argmin()) for place in wanted)
+
+
+def side_by_side(title: str, video: Path, model: Path) -> None:
+    floor, ours = timed(*_OTHER, "floor", video, repeats=3), timed(*CRACKWATCH, "run", video, "--out", "OUT", repeats=3)
+    frames = int(floor.output)
+    batch = timed(*_OTHER, "batch", video, model, well_chosen_frames(), *WALL, repeats=3)
+    every_s = float(timed(*_OTHER, "every_frame", video, model, _SAMPLE).output) * frames
+    paper = timed(*CRACKWATCH, "run", video, "--out", "OUT", "--segmenter", "doc-cracknet")
+    print(f"Three lanes of 1080p over {title}: {frames} frames, {frames / FPS:.1f} s of video")
+    print(f"  crackwatch       {ours.seconds:6.2f} s, {ours.peak_mb:.0f} MB. {ours.output.splitlines()[1]}")
+    for name, seconds, remark in (
+        ("floor", floor.seconds, ""),
+        ("batch way", batch.seconds, f"; it {batch.output}"),
+        ("every-frame way", every_s, f"; from {_SAMPLE} frames"),
+        ("doc-cracknet", paper.seconds, f"; {paper.output.splitlines()[1]}"),
+    ):
+        print(f"  {name:16} {seconds:6.2f} s, {seconds / ours.seconds:.2f} times as long{remark}")
 
 
 def main() -> None:
@@ -37,34 +56,10 @@ def main() -> None:
     if not (model := KEPT / "yolo11n-seg.onnx").exists():
         timed(*_OTHER, "export", model)
     print(machine())
-
-    floor, ours = timed(*_OTHER, "floor", video, repeats=3), timed(*CRACKWATCH, "run", video, "--out", "OUT", repeats=5)
-    frames = int(floor.output)
-    batch = timed(*_OTHER, "batch", video, model, well_chosen_frames(), *WALL, repeats=3)
-    every_s = float(timed(*_OTHER, "every_frame", video, model, _SAMPLE).output) * frames
-    paper = timed(*CRACKWATCH, "run", video, "--out", "OUT", "--segmenter", "doc-cracknet")
-    print(
-        f"Three lanes of 1080p over {WALL[0] * WALL[1] / 1e6:.0f} Mpx: {frames} frames, {frames / FPS:.1f} s of video"
-    )
-    print(
-        f"  crackwatch       {ours.seconds:6.2f} s, {ours.peak_mb:.0f} MB. "
-        f"{ours.output.splitlines()[1]} The wall has 12."
-    )
-    print(
-        f"  floor            {floor.seconds:6.2f} s; crackwatch takes {ours.seconds / floor.seconds:.2f} times as long"
-    )
-    print(
-        f"  batch way        {batch.seconds:6.2f} s; "
-        f"crackwatch is {batch.seconds / ours.seconds:.2f} times as fast; it {batch.output}"
-    )
-    print(
-        f"  every-frame way  {every_s:6.1f} s, from {_SAMPLE} frames; "
-        f"crackwatch is {every_s / ours.seconds:.1f} times as fast"
-    )
-    print(
-        f"  doc-cracknet     {paper.seconds:6.2f} s, "
-        f"{frames / FPS / paper.seconds:.2f} times as fast as the video plays"
-    )
+    side_by_side("a generated wall with 12 cracks", video, model)
+    if data := os.environ.get("CRACKWATCH_DATA"):
+        photo = find_photos(Path(data, "check/surfaces/images"))[-1]
+        side_by_side(photo.path.name, flight("three-lanes-real", cracks=0, photo=photo.read()[0]), model)
     for name, other in (("Hovering", hovering), ("4K", large)):
         floor, ours = (
             timed(*_OTHER, "floor", other, repeats=3),

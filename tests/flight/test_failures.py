@@ -42,7 +42,7 @@ def run_and_kill(video, out, after_s):
     return agent
 
 
-@pytest.mark.lengthy
+@pytest.mark.exhaustive
 def test_kills_at_random_moments_lose_and_double_nothing(flight, tmp_path):
     chance, kills = random.Random(1), 0
     while kills < int(os.environ.get("CRACKWATCH_KILLS", 6)):

@@ -241,3 +241,14 @@ def test_photos_with_30_percent_overlap_and_changes_of_distance_join(tmp_path):
         for n, (left, top) in enumerate(places)
     ]
     assert_each_crack_once(survey, Film(None, wall, truth, None))
+
+
+@pytest.mark.exhaustive
+def test_a_photo_finds_its_neighbour_among_many_unrelated_ones(tmp_path):
+    wall, photos = generate_wall((1000, 450), 70, 0).image, tmp_path / "photos"
+    photos.mkdir()
+    unrelated = [generate_wall((600, 450), seed, 0).image for seed in range(71, 82)]
+    for number, picture in enumerate([wall[:, :600], *unrelated, wall[:, 400:]]):
+        cv2.imwrite(str(photos / f"{number:02}.png"), picture)
+    segments = [each["segment"] for each in survey_of(photos, tmp_path / "out")["keyframes"]]
+    assert segments[0] == segments[-1] and len(set(segments)) == 12

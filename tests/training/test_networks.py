@@ -110,6 +110,7 @@ def test_training_goes_on_from_a_shipped_checkpoint(small_data, tmp_path, name):
     assert 0 < (next(after.network.parameters()) - next(before.network.parameters())).abs().max() < 0.01
 
 
+@pytest.mark.exhaustive
 def test_the_recipe_runs_from_scratch(small_data, tmp_path):
     assert main(["reproduce", "--data", str(small_data), "--out", str(tmp_path), "--share", "0.0001"]) == 0
     CrackFinder(Settings(detector=str(tmp_path / "yolo11n-simam.onnx"), segmenter=str(tmp_path / "wide-cracknet.onnx")))

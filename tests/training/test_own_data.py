@@ -144,6 +144,7 @@ def test_every_size_and_placement_builds(size):
         }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [name for name in DETECTORS if name.startswith("yolo11n")] + list(PATCH_SIZES))
 def test_a_step_of_training_and_an_export_that_matches_pytorch(sets, tmp_path, name):
     checkpoint, recipe = tmp_path / "net.pt", ["--paper"] * (name in PATCH_SIZES)

@@ -106,7 +106,7 @@ class DefectCensus:
         return result
 
     def hides(self, patch: Patch, points: Points) -> Array:
-        """Which points of a patch's frame, in order along their lines, lie in a spall or on its rim, and so are no crack."""
+        """Which of a frame's points, in order along their lines, lie in a spall or on its rim, and are no crack."""
         hidden = np.zeros(len(points), bool)
         for key, each in self.counted.items():
             spall = each.finding
@@ -206,7 +206,7 @@ class DefectCensus:
         return (outlines.traced(inner) + 0.5) * cell + origin if inner.any() else None
 
     def _defect(self, defect_id: int, group: _Group, outline: Points) -> Defect:
-        face, keyframe = group.main.face.id, group.main.keyframe
+        face, keyframe = group.main.face.id, max(group.rings, key=lambda pair: outlines.area(pair[1]))[0].keyframe
         if face not in self._scales:
             self._scales |= {
                 key: scale.mm_per_px if scale else None for key, scale in scales(self._map, [face]).items()

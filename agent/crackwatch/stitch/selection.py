@@ -28,6 +28,7 @@ _TURN_STEP, _TURN_COSINE = 0.1, 0.75
 _UNTRACKED_WAIT_S = 0.5
 _CLEARLY_SHARPER = 2.0
 _LEISURELY_STRIDE, _STEADY_FRAMES, _STEADY = 3, 8, 0.7
+_FLAT = 0.0005  # of the long side: the most disparity in a step
 
 
 def _step_px(view: View) -> Points:
@@ -74,7 +75,7 @@ class KeyframeSelector:
 
     @property
     def can_spare_frames(self) -> bool:
-        """While the camera is slow, and one frame is as sharp as the next."""
+        """While the camera is slow over one flat face, and one frame is as sharp as the next."""
         steady = len(self._sharpness) == _STEADY_FRAMES and min(self._sharpness) > _STEADY * max(self._sharpness)
         return steady and self._tracker.stride >= _LEISURELY_STRIDE
 
@@ -83,6 +84,8 @@ class KeyframeSelector:
         self._waiting.append((frame, clarity))
         self._skipped.append(frame)
         self._sharpness.append(clarity.sharpness)
+        if self._tracker.disparity_px > _FLAT * max(frame.size):
+            self._sharpness.clear()
         if sum(1 + each.undecoded for each, _ in self._waiting) >= self._tracker.stride:
             yield from self._paired(*max(self._waiting, key=lambda pair: pair[1].sharpness))
 

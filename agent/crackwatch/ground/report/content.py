@@ -52,8 +52,7 @@ def _element_facts(element: Element, units: Units) -> Block:
         ("Inspected", units(f"{area_text(segments)}, with widths down to about {finest_text(segments)}")),
         (
             "Not inspected",
-            units("; ".join(gaps[:_NAMED_GAPS]))
-            + f"; and {len(gaps) - _NAMED_GAPS} more gaps" * (len(gaps) > _NAMED_GAPS),
+            units("; ".join(gaps[:_NAMED_GAPS])) + f"; and {len(gaps) - _NAMED_GAPS} more" * (len(gaps) > _NAMED_GAPS),
         ),
         (
             "Faces",

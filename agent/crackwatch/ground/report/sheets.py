@@ -24,6 +24,7 @@ from crackwatch.survey.pictures import STATE_COLOURS
 GAP_COLOUR, EXCLUDED_COLOUR = "#d9c400", "#666666"
 _TALLEST, _LEFT, _BELOW, _ABOVE = 185.0, 11.0, 6.0, 2.0
 _LONGEST_ASPECT, _LABELS_A_SHEET, _MOST_SHEETS = 3.2, 45, 80
+_LEAST_SPAN = 2000  # of a face's units across a sheet: enlarging a small face more only fills pages
 _PICTURE_PX_A_MM, _FACE_PIXELS = 5, 12e6
 _LINE_MM = {None: 0.35, 1: 0.3, 2: 0.45, 3: 0.7, 4: 1.0}  # so that a grey print tells them apart too
 
@@ -80,7 +81,9 @@ class _Face:
     def cut_up(self) -> list[Array]:
         """Into the fewest boxes that suit a page, and leave room for the labels."""
         extent, middles = self.box[2:] - self.box[:2], self.boxes.reshape(-1, 2, 2).mean(axis=1)
-        grid = np.maximum(np.ceil(extent / extent[::-1] / (_LONGEST_ASPECT, 2.2)), 1).astype(int)
+        grid = np.maximum(
+            np.ceil(extent / np.maximum(extent[::-1] * (_LONGEST_ASPECT, 2.2), 2 * _LEAST_SPAN)), 1
+        ).astype(int)
         while grid.prod() < _MOST_SHEETS and len(middles):
             crowds = np.histogramdd(middles, grid.tolist(), [(self.box[axis], self.box[axis + 2]) for axis in (0, 1)])[
                 0
@@ -108,7 +111,7 @@ class _Sheet:
 
 def _framed(box: Array, tallest: float) -> tuple[Drawing, Homography]:
     extent = box[2:] - box[:2]
-    zoom = float(min((WIDTH - _LEFT - 3) / extent[0], tallest / extent[1]))
+    zoom = float(min((WIDTH - _LEFT - 3) / max(extent[0], _LEAST_SPAN), tallest / extent[1]))
     paper_from_box = similarity(zoom, shift=(_LEFT, _ABOVE)) @ similarity(shift=-box[:2])
     return Drawing(
         zoom * extent[1] + _ABOVE + _BELOW, project(paper_from_box, box.reshape(2, 2)).ravel()
