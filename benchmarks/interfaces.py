@@ -103,7 +103,7 @@ def length() -> None:
 
 
 def photos() -> None:
-    for name, (width, height), count in (("20-mpx", (5472, 3648), 200), ("48-mpx", (8000, 6000), 2)):
+    for name, (width, height), count in (("20-mpx", (5472, 3648), 12), ("48-mpx", (8000, 6000), 2)):
         if not (folder := KEPT / f"{count}-of-{name}").exists():
             folder.mkdir(parents=True)
             step = int(0.35 * width)  # the wall is drawn at half size, a piece at a time; photos overlap by 30%

@@ -1,4 +1,4 @@
-"""The processor time of each stage, on one thread each. Run: python benchmarks/stages.py SOURCE"""
+"""The processor time of each stage, on one thread each. Run: python benchmarks/stages.py SOURCE [--realtime]"""
 
 import importlib
 import os
@@ -27,6 +27,7 @@ def main(source: str) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import cv2
 
+    from crackwatch.config import load_settings
     from crackwatch.flight import loop
     from crackwatch.infer.networks import Network
 
@@ -65,7 +66,7 @@ def main(source: str) -> None:
 
     Network.__init__ = loaded
     with tempfile.TemporaryDirectory() as out:
-        loop.run(source, out)
+        loop.run(source, out, load_settings(realtime="--realtime" in sys.argv))
     spent["decoding, store and the rest"] = time.process_time() - sum(spent.values())
     for stage, seconds in spent.most_common():
         print(f"  {stage:30}{seconds:6.2f} s")

@@ -61,8 +61,11 @@ class Checkpoint:
                 if value.shape == weights[key].shape:
                     weights[key].copy_(value)
                 elif value.shape[1:] == weights[key].shape[1:]:  # a row for each class
-                    for kind in set(classes) & set(source.classes):
-                        weights[key][classes.index(kind)] = value[source.classes.index(kind)]
+                    for row, kind in enumerate(classes):
+                        if kind in source.classes:
+                            weights[key][row] = value[source.classes.index(kind)]
+                        elif name == "area-net":  # a new kind of area is more like a spall than like nothing
+                            weights[key][row] = value[0]
         return cls(name, network, classes=classes)
 
     @classmethod

@@ -172,7 +172,7 @@ def test_a_crack_is_followed_far_beyond_its_box(monkeypatch):
     assert [found.length_px for found in finder(wall.image).cracks] == [
         pytest.approx(wall.cracks[0].length_px, rel=0.05)
     ]
-    detector.side_effect = lambda tiles, _least: [nothing for _ in tiles]
+    detector.side_effect = lambda tiles, _least: [Detections(nothing) for _ in tiles]
     assert finder(wall.image).cracks == []
     for known_points, count in ((25, 1), (1, 0)):  # a stretch from an earlier keyframe is followed; a speck is not
         earlier = replace(Request.everywhere(wall.image), known_cracks=wall.cracks[0].path[:known_points])

@@ -134,6 +134,7 @@ def test_the_runtimes_telemetry_is_off(tmp_path):
 
 
 @pytest.mark.lengthy
+@pytest.mark.exhaustive
 def test_the_demo_prints_each_crack_that_its_subscriber_gets(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

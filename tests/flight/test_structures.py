@@ -106,13 +106,13 @@ def test_a_crack_round_a_corner_is_on_both_faces_everywhere(filmed, tmp_path):
     with Store.open(tmp_path) as store:
         (pictures := PictureQueue(store)).add_all()
         while pictures:
-            live.take(*pictures.take())
+            live.take(*pictures.take(1e9))
     for event in events(tmp_path, "cracks"):
         live.take("cracks", CrackChange.model_validate(event))
     shown = live.changes(0)
     assert {segment["id"] for segment in shown["segments"]} == scales.keys()
     assert all(live.mosaic(segment) for segment in scales)
-    assert sorted(len(each["parts"]) for each in shown["cracks"]) == [0, 0, 2]
+    assert sorted(len(each["lines"]) for each in shown["findings"]) == [1, 1, 2]
 
 
 @pytest.fixture(scope="module")

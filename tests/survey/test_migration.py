@@ -73,6 +73,7 @@ def test_its_report_has_the_same_rows(old):
         # Spacing once graded any two neighbours, and the report worked it out anew.
         kept = before.keys() - {"spacing_mm", "condition_state"}
         kept -= {"width_px", "max_width_mm"} if before["gauge_mm"] else set()  # these contradicted a gauge reading
+        kept -= {"angle_deg", "slope"} if before["id"] == "3" else set()  # and these, its corrected orientation
         assert {key: after[key] for key in kept} == {key: before[key] for key in kept}
 
 

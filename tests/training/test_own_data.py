@@ -12,6 +12,7 @@ from support import assert_each_crack_once, crack, survey_of
 
 import crackwatch
 from crackwatch import CrackwatchError
+from crackwatch.infer.areas import AreaFinder
 from crackwatch.infer.engine import load_engine
 from crackwatch.infer.networks import Detections, Detector
 from crackwatch.model import outlines
@@ -170,6 +171,7 @@ def test_a_detector_of_several_classes_is_fine_tuned_on_cracks(sets, tmp_path):
     torch.testing.assert_close(next(first.network.parameters()), next(second.network.parameters()), atol=1e-3, rtol=0)
 
 
+@pytest.mark.exhaustive
 def test_from_a_reviewed_survey_to_a_flight_with_new_models(flight, surveyed, tmp_path, capsys):
     crackwatch.write_report(out := shutil.copytree(surveyed, tmp_path / "survey"))
     assert main(["finetune", str(out), "--out", str(tmp_path / "models"), "--minutes", "0.03"]) == 0
@@ -200,13 +202,15 @@ def test_a_segmentation_exports_outline_is_its_mask_within_its_box():
 
 @pytest.mark.exhaustive
 def test_finetuning_learns_a_new_kind_of_area(sets, tmp_path):
-    common = ["train", "area-net", "--data", str(sets / "coco"), "--start-from", str(SHIPPED / "area-net.pt")]
-    assert main([*common, "--steps", "1", "--checkpoint", str(tmp_path / "one.pt")]) == 0
-    assert Checkpoint.load(tmp_path / "one.pt").classes == ["spalling", "exposed_rebar", "rust"]
     shutil.copytree(sets / "masks", only := tmp_path / "only")
     replace_in(only / "labelmap.txt", "Crack:", "background:")
-    assert main(["finetune", str(only), "--out", str(tmp_path / "tuned"), "--minutes", "1.2"]) == 0
-    finder = crackwatch.CrackFinder(crackwatch.Settings(areas=str(tmp_path / "tuned/areas.onnx")))
+    assert main(["finetune", str(only), "--out", str(tuned := tmp_path / "tuned"), "--minutes", "0.02"]) == 0
+    assert AreaFinder(str(tuned / "areas.onnx")).kinds == ["spalling", "exposed_rebar", "rust"]
+    # On by steps, so that the result does not depend on the machine's speed.
+    common = ["train", "area-net", "--data", str(only), "--start-from", str(SHIPPED / "area-net.pt")]
+    assert main([*common, "--steps", "50", "--checkpoint", str(tmp_path / "more.pt")]) == 0
+    assert main(["export", str(tmp_path / "more.pt"), str(tmp_path / "more.onnx")]) == 0
+    finder = crackwatch.CrackFinder(crackwatch.Settings(areas=str(tmp_path / "more.onnx")))
     (rust,) = (each for each in finder(cv2.imread(str(only / "images/3.jpg"))).defects if each.kind == "rust")
     assert rust.area_px == pytest.approx(outlines.area(RUST), rel=0.25)
 

@@ -51,8 +51,8 @@ class AreaNet(Network):
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
     def pace_of(self, parameter: str) -> float:
-        """So little data would soon wear the pretrained features away."""
-        return 0.15 if parameter.startswith("stages.") else 1
+        """So little data would soon wear the pretrained features away. A new class needs a quick head."""
+        return {"stages": 0.15, "head": 10}.get(parameter.partition(".")[0], 1)
 
     def logits(self, planes: Tensor) -> Tensor:
         levels = [planes := stage(planes) for stage in self.stages]

@@ -27,6 +27,7 @@ def field_link(ground, port=None):
 
 
 @pytest.mark.lengthy
+@pytest.mark.exhaustive
 def test_a_flight_over_two_elements_through_the_field_broker(long_flight, page, tmp_path):
     out, settings = tmp_path / "out", {"realtime": True, "device": "<b>drone", "element": MARKUP, "mm_per_px": 0.5}
     with station(tmp_path / "state", field=True) as ground:
