@@ -69,7 +69,7 @@ def dense_plan(network: Network, sources: list[samples.Source], seed: int, pace:
 
 def area_plan(network: Network, sources: area_samples.AreaSources, seed: int, pace: float = 1.0) -> Plan:
     maker = area_samples.AreaSampleMaker(sources, seed, network.sample_px)
-    return Plan(maker.sample, network.loss, network.batch_size, network.learning_rate * pace)
+    return Plan(maker.sample, network.loss, network.batch_size, network.learning_rate * pace, warm_up_steps=15)
 
 
 def area_classes(names: Sequence[str]) -> list[str]:

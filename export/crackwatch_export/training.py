@@ -15,7 +15,6 @@ from crackwatch_export.data.photos import LabelledPhoto
 from crackwatch_export.data.pool import MiningPool
 
 _log = logging.getLogger(__name__)
-_WARM_UP_STEPS = 150
 _SAVE_EVERY_S, _LOG_EVERY_S = 60, 15
 
 
@@ -41,6 +40,7 @@ class Plan:
     batch_size: int
     learning_rate: float
     sgd: bool = False
+    warm_up_steps: int = 150
 
 
 def _optimiser(state: Checkpoint, plan: Plan) -> torch.optim.Optimizer:
@@ -71,7 +71,7 @@ def train(state: Checkpoint, plan: Plan, budget: Budget, out: Path) -> None:
     losses: list[float] = []
     stepped_at = saved_at = logged_at = budget.clock()
     while (left := budget.left(state)) > 0:
-        factor = min((state.step - first_step + 1) / _WARM_UP_STEPS, 1.0, left / max(budget.cool_down, 1e-9))
+        factor = min((state.step - first_step + 1) / plan.warm_up_steps, 1.0, left / max(budget.cool_down, 1e-9))
         for group in optimiser.param_groups:
             group["lr"] = plan.learning_rate * factor * group.get("pace", 1)
         with torch.autocast(device, torch.bfloat16, enabled=half):
