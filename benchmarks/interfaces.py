@@ -1,7 +1,9 @@
 """Each interface on small and large inputs. Run: python benchmarks/interfaces.py [CASE ...]"""
 
+import itertools
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -160,6 +162,17 @@ def tenfold() -> None:
         )
 
 
+def _crowded(folder: Path, copy: Path, count: int = 5000) -> Path:
+    """With its cracks repeated under new ids."""
+    with closing(sqlite3.connect(shutil.copytree(folder, copy) / "survey.db")) as database, database:
+        rows = database.execute("SELECT record, anchors FROM findings WHERE kind = 'crack'").fetchall()
+        database.execute("DELETE FROM findings")
+        for key, (record, anchors) in zip(range(1, count + 1), itertools.cycle(rows)):
+            row = key, json.dumps(json.loads(record) | {"id": key}), anchors
+            database.execute("INSERT INTO findings (kind, id, record, anchors) VALUES ('crack', ?, ?, ?)", row)
+    return copy
+
+
 def _review(folder: Path) -> None:
     from playwright.sync_api import sync_playwright
 
@@ -196,7 +209,7 @@ def thousand_cracks() -> None:
             f"compare: {timed(*CRACKWATCH, 'compare', out, shutil.copytree(out, Path(scratch, 'copy'))).seconds:.1f} s"
         )
         print(f"edit: {timed(*CRACKWATCH, 'edit', out, '--finding', 1, '--verdict', 'rejected').seconds:.1f} s")
-        _review(out)
+        _review(_crowded(out, Path(scratch, "crowded")))
         known, began = len(list(out.glob("keyframes/*"))), time.perf_counter()
         agent = subprocess.Popen(
             [*CRACKWATCH, "run", video.with_name("three-lanes.mp4"), "--realtime", "--out", out],
