@@ -209,7 +209,6 @@ def thousand_cracks() -> None:
             f"compare: {timed(*CRACKWATCH, 'compare', out, shutil.copytree(out, Path(scratch, 'copy'))).seconds:.1f} s"
         )
         print(f"edit: {timed(*CRACKWATCH, 'edit', out, '--finding', 1, '--verdict', 'rejected').seconds:.1f} s")
-        _review(_crowded(out, Path(scratch, "crowded")))
         known, began = len(list(out.glob("keyframes/*"))), time.perf_counter()
         agent = subprocess.Popen(
             [*CRACKWATCH, "run", video.with_name("three-lanes.mp4"), "--realtime", "--out", out],
@@ -220,6 +219,13 @@ def thousand_cracks() -> None:
         began = time.perf_counter()
         agent.terminate()
         print(f"SIGTERM: exit {agent.wait()} after {time.perf_counter() - began:.1f} s")
+
+
+def review() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        video = flight("girder-40000", (42_000, 1160), cracks=33)
+        timed(*CRACKWATCH, "run", video, "--mm-per-px", 0.4, "--out", out := Path(scratch, "out"))
+        _review(_crowded(out, Path(scratch, "crowded")))
 
 
 def fleet() -> None:
@@ -305,7 +311,7 @@ def hour() -> None:
 
 if __name__ == "__main__":
     print(machine())
-    cases = (start_up, latency, length, photos, tenfold, thousand_cracks, fleet, hour)
+    cases = (start_up, latency, length, photos, tenfold, thousand_cracks, review, fleet, hour)
     for case in cases:
         if case.__name__ in sys.argv or len(sys.argv) == 1:
             case()
