@@ -207,6 +207,12 @@ def test_flights_from_another_simulator(data, tmp_path, name, faces, cracks):
     ]
 
 
+@pytest.mark.exhaustive
+def test_a_line_that_ends_short_of_an_edge_is_not_joined_to_a_crack_beyond_it(data, tmp_path):
+    cracks = survey_of(data / "faults/girder.mp4", tmp_path)["cracks"]
+    assert len(cracks) >= 6 and not any(each["parts"] for each in cracks)
+
+
 @pytest.mark.parametrize("name", ["fusion5", "fusion12"])
 def test_a_real_crack_round_an_edge_is_one_crack_on_two_faces(data, tmp_path, name):
     survey = survey_of(data / "check/views" / name, tmp_path)

@@ -86,7 +86,7 @@ class Centrelines:
         return [self.points["xy"][path] for path in self.paths]
 
 
-def _gap_between_long(shorter_length: Array, max_gap: Array) -> Array:
+def gap_between_long(shorter_length: Array, max_gap: Array) -> Array:
     return np.asarray(np.minimum(_GAP_SHARE * shorter_length, LONGEST_GAP * max_gap))
 
 
@@ -127,7 +127,7 @@ def _bridges(points: Array, firsts: Array, lasts: Array, limits: Limits, shape: 
     graph = scipy.sparse.coo_matrix((np.ones(len(edges)), strand[edges].T), shape=(len(firsts),) * 2)
     piece = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][strand]
     extent = np.bincount(piece, STEP_PX * points["scale"])[piece[ends]]
-    allowed = _gap_between_long(np.minimum(extent[one], extent[two]), max_gap[one])
+    allowed = gap_between_long(np.minimum(extent[one], extent[two]), max_gap[one])
     is_tip = ~np.isin(ends, edges)
     in_line = facing & (aside <= _WANDER * span)
     long = in_line & is_tip[one] & is_tip[two] & (span <= allowed) & (piece[ends[one]] != piece[ends[two]])

@@ -9,7 +9,7 @@ import scipy
 
 from crackwatch.arrays import Array, Homography
 from crackwatch.findings.limits import Limits
-from crackwatch.findings.linking import LONGEST_GAP, Centrelines, connect
+from crackwatch.findings.linking import LONGEST_GAP, Centrelines, connect, gap_between_long
 from crackwatch.findings.width import STEP_PX
 from crackwatch.model.geometry import local_scale, project
 from crackwatch.model.patch import Face
@@ -55,8 +55,14 @@ def _meetings(
             end, zoom = ends[nearest], local_scale(over, np.zeros(2))
             pixel = np.maximum(tip["scale"] * zoom, end["scale"])
             shorter = STEP_PX * np.minimum(zoom * piece.points["scale"].sum(), owners[nearest].points["scale"].sum())
-            gap = limits[face].max_gap(pixel)  # more is bridged than on one face: a strip by the edge is on neither
-            if distance < np.clip(shorter, gap, LONGEST_GAP * gap) + (tip["slack"] + end["slack"]) * pixel:
+            gap = limits[face].max_gap(pixel)
+            from_edge = max(
+                zoom * folds[piece.face][face].distance_from(tip["xy"]),
+                folds[face][piece.face].distance_from(end["xy"]),
+            )
+            # Two tips on the edge may be parted by the unfolding's own error alone.
+            reach = np.minimum(shorter, LONGEST_GAP * gap) if from_edge < gap else gap_between_long(shorter, gap)
+            if distance < np.maximum(gap, reach) + (tip["slack"] + end["slack"]) * pixel:
                 meetings[owners[nearest]].append(_Meeting(piece, over, np.array([tip, end])))
                 meetings[piece].append(_Meeting(owners[nearest], np.linalg.inv(over), np.array([end, tip])))
     return meetings

@@ -36,9 +36,17 @@ class Fold:
 
     def other_from_one(self, near: Points) -> Homography:
         """Lays the first face flat beside the other. Long maps drift, so it holds best `near` a point of the first."""
+        return similarity_between(*self._best_sighting(near))
+
+    def distance_from(self, point: Points) -> float:
+        """Of a point of the first face."""
+        start, end = self._best_sighting(point)[0] @ (1, 1j)
+        return float(abs(((point @ (1, 1j) - start) / (end - start)).imag * (end - start)))
+
+    def _best_sighting(self, near: Points) -> Array:
         own = self._ends[:, 0]
         distance = lengths(own.mean(axis=1) - near) / lengths(own[:, 1] - own[:, 0])
-        return similarity_between(*self._ends[((1 + distance) * self._doubt).argmin()])
+        return np.asarray(self._ends[((1 + distance) * self._doubt).argmin()])
 
     @property
     def turn(self) -> complex:

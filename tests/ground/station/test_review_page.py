@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from pages import MARKUP, listed, looked_at, on_screen, open_pane
+from pages import MARKUP, listed, looked_at, on_screen, open_pane, press_twice
 from playwright.sync_api import expect
 from support import Relay, eventually, read_survey, reviewed, table
 
@@ -84,8 +84,7 @@ def test_a_reading_a_verdict_and_its_undoing_by_finger_or_mouse(ground, out, pag
     looked_at(page, "Crack 1")
     assert page.locator("#map").bounding_box()["height"] > 180
     page.fill("#gauge", "0.4 mm")
-    page.press_on("#reject")
-    page.press_on("#reject")  # a double tap
+    press_twice(page, "#reject")
     looked_at(page, "Crack 2")
     eventually(lambda: verdicts(out) == ["rejected", None, None, None])
     page.press_on("#undo")
