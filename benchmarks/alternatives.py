@@ -13,8 +13,8 @@ _TILE_PX, _STRIDE_PX = 640, 576
 
 def _pictures(video: str) -> Iterator[av.VideoFrame]:
     with av.open(video) as container:
-        stream = container.streams.video[0]
-        stream.thread_type, stream.thread_count = "AUTO", 8
+        decoder = container.streams.video[0].codec_context
+        decoder.thread_type, decoder.thread_count = "AUTO", 8
         yield from container.decode(video=0)
 
 

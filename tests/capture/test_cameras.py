@@ -180,6 +180,17 @@ def test_a_cut_off_video_gives_what_can_be_read_and_says_so(flight, tmp_path):
     assert survey["cracks"] and survey["keyframes"][-1]["frame"] > len(flight.poses) / 2
 
 
+def test_a_title_that_is_not_utf_8_does_not_matter(flight, tmp_path):
+    with av.open(str(flight.video)) as old, av.open(str(video := tmp_path / "titled.mp4"), "w") as new:
+        new.metadata["title"], stream = "Brucke 7", new.add_stream_from_template(old.streams.video[0])
+        (packet := next(old.demux())).stream = stream
+        new.mux(packet)
+    before, after = video.read_bytes().split(b"Brucke")
+    video.write_bytes(before + "Brücke".encode("latin-1") + after)
+    (source,), _ = open_sources([str(video)], Settings())
+    assert next(source.frames(None, lambda: False)).size == flight.camera.size
+
+
 def test_a_video_stored_on_its_side_is_read_upright(flight, tmp_path):
     write_video(
         video := tmp_path / "side.mp4",

@@ -43,7 +43,7 @@ def pictures(wall):
 def encode(path, pictures, codec="libx264", aspect=None, **options):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, 30, options, height=len(pictures[0]), width=pictures[0].shape[1])
-        stream.bit_rate, stream.codec_context.sample_aspect_ratio = 8_000_000, aspect or Fraction(1)
+        stream.codec_context.bit_rate, stream.codec_context.sample_aspect_ratio = 8_000_000, aspect or Fraction(1)
         for picture in [*(av.VideoFrame.from_ndarray(each, "bgr24") for each in pictures), None]:
             container.mux(stream.encode(picture))
     return path

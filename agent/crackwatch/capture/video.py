@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
+import av.filter
 import numpy as np
 from av.container import InputContainer
 
@@ -20,6 +21,8 @@ _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj44
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
 _USUAL_FPS, _MOST_STRETCH = 30, 3
 _DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
+# Cameras write tags in any encoding. Python 3.10's PyAV must be told to bear with that; from 19 it has no such option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def _as_stored(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
@@ -99,7 +102,9 @@ class VideoFile(Source):
 
     def _open(self) -> InputContainer:
         try:
-            container = av.open(f"file:{self._path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+            container: InputContainer = av.open(
+                f"file:{self._path}", options={"protocol_whitelist": "file"}, **_ANY_TAGS
+            )
         except av.FFmpegError as error:
             raise CrackwatchError(f"{self._path} is not a readable video: {error.strerror}") from error
         if not container.streams.video or container.format.name in _TEXT_FORMATS:
@@ -126,7 +131,7 @@ class VideoFile(Source):
 
         with self._open() as container:
             stream = container.streams.video[0]
-            stream.thread_type, stream.thread_count = "AUTO", _DECODERS
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", _DECODERS
             start_s = _start_s(stream)
             sought = resume.timestamp if resume and self._seekable else None
             try:
@@ -138,7 +143,7 @@ class VideoFile(Source):
                 for picture in decoded(container, note_damage):
                     if sought is not None and picture.pts is not None and picture.pts < sought:
                         continue
-                    position_s = index / self._fps if picture.pts is None else picture.time - start_s
+                    position_s = index / self._fps if picture.time is None else picture.time - start_s
                     if skips:
                         index, skips = round(position_s * self._fps), False
                     if position_s > self._to_s:

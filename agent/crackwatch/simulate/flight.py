@@ -110,10 +110,11 @@ def write_video(path: Path, pictures: Iterable[Image], fps: int = FPS, kbit_s: i
     rate = {"b": f"{kbit_s}k"} if kbit_s else {"crf": "21"}
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, rate | {"preset": "superfast"})
-        stream.thread_type, stream.thread_count = "AUTO", 3  # x264's output depends on the count
+        encoder = stream.codec_context
+        encoder.thread_type, encoder.thread_count = "AUTO", 3  # x264's output depends on the count
         for index, picture in enumerate(pictures):
             if not index:
-                stream.height, stream.width = picture.shape[:2]
+                encoder.height, encoder.width = picture.shape[:2]
             planes: Array = cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(stream.encode())
