@@ -150,7 +150,11 @@ def test_a_distant_background_does_not_pull_the_map(wall, tmp_path):
     assert scoring.worst_corner_px(survey, flight) < 25
 
 
-def test_one_and_a_half_turns_round_a_pier_count_each_crack_once(tmp_path):
+@pytest.mark.parametrize(
+    ("girth", "seed"), [(2600, 16), (3200, 15), pytest.param(5000, 15, marks=pytest.mark.exhaustive)]
+)
+def test_one_and_a_half_turns_round_a_pier_count_each_crack_once(tmp_path, girth, seed):
+    """Behind the slenderest, the landscape fills nearly half the picture and sweeps past faster than the concrete."""
     cracks = [
         crack((300, 250), 60, 300),
         crack((900, 400), -10, 500, 4, 1),
@@ -158,15 +162,15 @@ def test_one_and_a_half_turns_round_a_pier_count_each_crack_once(tmp_path):
         crack((2500, 560), -80, 300, 3, 3),
     ]
     # The second crack lies across the place where the flight begins.
-    surface = np.roll(generate_wall((3200, 800), 15, cracks).image, -1150, axis=1)
+    surface = np.roll(generate_wall((girth, 800), seed, cracks).image, -1150, axis=1)
     write_video(tmp_path / "pier.mp4", pier_views(surface, CAMERA, 1.5, 18, 1))
     survey = survey_of(tmp_path / "pier.mp4", tmp_path / "out")
-    assert [segment["girth_px"] for segment in survey["segments"]] == [pytest.approx(3200, rel=0.04)]
+    assert [segment["girth_px"] for segment in survey["segments"]] == [pytest.approx(girth, rel=0.025)]
     assert sorted(found["length_px"] for found in survey["cracks"]) == pytest.approx(
         sorted(true.length_px for true in cracks), rel=0.1
     )
     assert_replay_gives(events(tmp_path / "out", "cracks"), survey)
-    assert survey["segments"][0]["coverage"]["area_px"] == pytest.approx(3200 * CAMERA.size[1], rel=0.08)
+    assert survey["segments"][0]["coverage"]["area_px"] == pytest.approx(girth * CAMERA.size[1], rel=0.08)
 
 
 def test_a_missed_strip_raises_one_alert_and_is_in_the_survey(tmp_path):

@@ -59,7 +59,7 @@ class Preparer:
             self._lens.learn(barrel)
             if barrel:
                 return self._prepared(view)
-        if pair and (partition := pair.partition(self._lens.focal_px(view.frame), curved=view.strip is not None)):
+        if pair and (partition := pair.partition(self._lens.focal_px(view.frame), view.strip)):
             self._rig = partition.rig
         else:
             partition = undivided(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), view.frame.size, self._rig)

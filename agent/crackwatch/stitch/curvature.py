@@ -62,7 +62,8 @@ class CurvatureGauge:
         self._flow = self._flow * kept + travel * np.where(known[..., None], flow / across, 0)
         self._weights = self._weights * kept + travel * known
         if self._weights.max() >= _LEAST_TRAVEL:
-            self._judge((2 * points - size) / width, fastest, width)
+            # A point has its speed midway along its step.
+            self._judge((2 * points + (across, 0) - size) / width, fastest, width)
 
     def _judge(self, points: Points, fastest: int, width: float) -> None:
         weights = self._weights.sum(axis=0)

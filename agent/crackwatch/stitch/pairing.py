@@ -8,6 +8,7 @@ import numpy as np
 
 from crackwatch.arrays import Grey, Homography
 from crackwatch.model.geometry import centre, corners, lengths, local_stretch, project
+from crackwatch.model.shapes import Strip
 from crackwatch.stitch.anchoring import way_of
 from crackwatch.stitch.view import Partner, Track, View
 
@@ -23,6 +24,7 @@ class _Glimpse:
     position_s: float
     track: Track
     thumbnail: Grey
+    strip: Strip | None
 
 
 def _motion(track: Track | None, view: View) -> Homography | None:
@@ -74,7 +76,9 @@ class Pairing:
     def step(self, latest: View, thumbnail: Grey) -> Iterator[View]:
         assert latest.track
         if not self._recent or not _moved(self._recent[-1].track, latest) < _STILL:
-            self._recent.append(_Glimpse(latest.frame.index, latest.frame.position_s, latest.track, thumbnail))
+            self._recent.append(
+                _Glimpse(latest.frame.index, latest.frame.position_s, latest.track, thumbnail, latest.strip)
+            )
         if self._given and self._still and not self._waiting:
             if _moved(self._given.track, latest) < _STILL:
                 self._still = latest
@@ -122,6 +126,7 @@ class Pairing:
             soon = 0 < partners[0].position_s - view.frame.position_s < _APPROACH_WITHIN_S
             view = replace(
                 view,
+                strip=view.strip or partners[0].strip,  # a pier shows that it is round only once the camera moves
                 partners=tuple(Partner(each.thumbnail, each.track.flow - view.track.flow) for each in partners),
                 approaching=bool(
                     came_closer and soon and _closing_in(np.linalg.inv(motion), view) and not view.last_look

@@ -14,8 +14,9 @@ import numpy as np
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.model.cells import all_cells, cell_centres, grown, joined_to, larger_than
 from crackwatch.model.geometry import Size, centre, inside, project, resizing, similarity
+from crackwatch.model.shapes import Strip
 from crackwatch.stitch.parallax import BLOCK_PX, Parallax
-from crackwatch.stitch.planes import Layer, find_barrel, find_layers, meeting_line
+from crackwatch.stitch.planes import Layer, find_barrel, find_layers, meeting_line, pier_layers
 from crackwatch.stitch.view import Partner
 
 _OFF = 1  # the label of what belongs to no face; 0 is undecided, and faces follow
@@ -213,9 +214,9 @@ class FlowPair:
     def __init__(self, small: Image, partner: Partner, size: Size) -> None:
         self._small, self._window = small, _Window(grey := cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), size)
         area = self._window.area
-        guess = cv2.resize(partner.flow, grey.shape[::-1])[area]
+        self._guess = cv2.resize(partner.flow, grey.shape[::-1])[area]
         usable = min(grey[area].shape) >= _LEAST_SIDE_PX and grey.shape == partner.thumbnail.shape
-        self._parallax = Parallax(grey[area], partner.thumbnail[area], guess) if usable else None
+        self._parallax = Parallax(grey[area], partner.thumbnail[area], self._guess) if usable else None
 
     @property
     def matched_share(self) -> float:
@@ -226,13 +227,14 @@ class FlowPair:
             return None
         return find_barrel(self._parallax.matches()[0], self._parallax.size, _FLOW_TOLERANCE_PX)
 
-    def partition(self, focal_px: float | None, *, curved: bool) -> Partition | None:
-        """All that is near in a `curved` view is one face."""
+    def partition(self, focal_px: float | None, strip: Strip | None) -> Partition | None:
         if not (parallax := self._parallax):
             return None
         (matches, tried), zoom = parallax.matches(), self._window.from_frame[0, 0]
         least = max(round(_LEAST_FLOW_SHARE * tried), _LEAST_MATCHES)
-        layers = find_layers(matches, parallax.size, focal_px and focal_px * zoom, _FLOW_TOLERANCE_PX, least)
-        if curved and (near := [motion for layer in layers if not layer.distant for motion in layer.motions]):
-            layers = [Layer(near), *(layer for layer in layers if layer.distant)]
+        if strip:
+            column = project(self._window.from_frame, np.array([strip.centre_x, 0]))[0].clip(0, parallax.size[0] - 1)
+            layers = pier_layers(matches, np.median(self._guess[:, int(column)], axis=0), _FLOW_TOLERANCE_PX, least)
+        else:
+            layers = find_layers(matches, parallax.size, focal_px and focal_px * zoom, _FLOW_TOLERANCE_PX, least)
         return _partition(parallax, layers, self._small, self._window) if layers else None

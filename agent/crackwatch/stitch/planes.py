@@ -17,6 +17,7 @@ from crackwatch.model.geometry import Size, centre, facing, lengths, project, si
 _MOST_PLANES, _SAMPLED = 4, 80
 _LIKELY_FOCALS = (0.6, 0.75, 0.9, 1.1)  # of the long side, where the true one is unknown
 _DISTANT = 0.25  # of the nearest plane's inverse distance
+_SLOWEST_FLANK = 0.6  # of the pace of a round pier's middle
 LEAST_FOLD_DEG, _LEAST_STEP = 28, 0.12  # less is relief within one face; the step is a share of the distance
 _BARRELS = np.linspace(0, -0.45, 16)
 _EXPLAINED_PERCENT, _CLEARLY_BENT, _LEAST_FOR_LENS = 80, 1.6, 600
@@ -188,6 +189,17 @@ def find_layers(matches: Matches, size: Size, focal_px: float | None, tolerance_
         )
         layers.setdefault(next(same, index), Layer([], distant, normal)).motions.append(motion)
     return list(layers.values())
+
+
+def pier_layers(matches: Matches, pace: Points, tolerance_px: float, least: int) -> list[Layer]:
+    """A round pier is all that moves the way of its middle, whose flow is `pace`. No reading of planes fits it."""
+    shares = (matches.there - matches.here) @ pace / (pace @ pace + 1e-9)
+    near = (shares > _SLOWEST_FLANK) & (shares < 1 / _SLOWEST_FLANK)
+    pier, behind = (
+        [motion for motion, _ in planar_groups(matches.only(own), tolerance_px, least)]
+        for own in (near, shares < _DISTANT)
+    )
+    return [Layer(pier), *(Layer([motion], distant=True) for motion in behind)] if pier else []
 
 
 def meeting_line(one: Homography, other: Homography, size: Size) -> Array:

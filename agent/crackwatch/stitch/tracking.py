@@ -17,6 +17,7 @@ _ALIKE, _RELATED = 0.6, 0.9  # times their contrast; unrelated patches differ by
 _BLANK, _BOLD = 2, 12  # of the texture, which is the detail times four
 _LOST_SHARE = 0.25
 _STRAY_SHARE, _STILL_PX = 0.2, 0.5
+_OPPOSED = 0.9  # a cosine
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 
 
@@ -29,15 +30,22 @@ def _affine(before: Points, after: Points) -> tuple[Homography, Array] | None:
     return np.vstack([fit, [0, 0, 1]]), inliers.ravel() > 0
 
 
-def _nearest_surface_motion(before: Points, after: Points) -> Homography | None:
-    """Of two motions in one picture the faster is the element; the slower is the background behind it."""
+def _nearest_surface_motion(before: Points, after: Points, middle: Points) -> Homography | None:
+    """Of two motions in one picture the faster is the element; the slower is the background behind it.
+
+    If they go opposite ways, the camera is circling the one that it looks at.
+    """
     if not (first := _affine(before, after)):
         return None
-    speed, rest = lengths(after - before), ~first[1]
-    second = _affine(before[rest], after[rest])
-    if second and np.median(speed[rest][second[1]]) > 1.6 * np.median(speed[first[1]]) + 0.5:
-        return second[0]
-    return first[0]
+    if not (second := _affine(before[rest := ~first[1]], after[rest])):
+        return first[0]
+    members = np.flatnonzero(first[1]), np.flatnonzero(rest)[second[1]]
+    one, other = (np.median((after - before)[own], axis=0) for own in members)
+    if one @ other < -_OPPOSED * lengths(one) * lengths(other) and min(lengths(one), lengths(other)) > _STILL_PX:
+        off_middle = [np.median(lengths(before[own] - middle)) for own in members]
+        return second[0] if off_middle[1] < off_middle[0] else first[0]
+    slow, fast = (np.median(lengths(after - before)[own]) for own in members)
+    return second[0] if fast > 1.6 * slow + 0.5 else first[0]
 
 
 class _Flow:
@@ -136,7 +144,7 @@ class Tracker:
             before.reshape(shape) / scale, np.where(found[:, None], moves / scale, np.nan).reshape(shape), size
         )
         followed = found & (strip.offsets(before / scale) <= 1.3) if (strip := self.curvature.strip) else found
-        if (motion := _nearest_surface_motion(before[followed], after[followed])) is None:
+        if (motion := _nearest_surface_motion(before[followed], after[followed], before.mean(axis=0))) is None:
             return None
         # A lost point is taken to move as the nearest one that was found.
         self.flow = moves[found][lengths(before[:, None] - before[found]).argmin(axis=1)].reshape(shape)
