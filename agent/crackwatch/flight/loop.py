@@ -44,7 +44,7 @@ _HURRIED_S = 1.5  # for the mosaic and the last messages, after a stop signal
 # These load on first use, by when a file is already being decoded. A camera would drop frames meanwhile.
 _LOADED_BEFORE_A_CAMERA = (
     "scipy.ndimage",
-    "scipy.optimize",
+    "scipy.sparse.linalg",
     "scipy.sparse.csgraph",
     "scipy.spatial",
     "skimage.morphology",

@@ -19,7 +19,7 @@ _RIGID_KNOWN, _RIGID_ASSUMED = 0.002, 0.01  # the stretch or shear that counts a
 _TILT_RAD = 0.35
 _OUTLIER_FROM = 4.0  # standard errors
 _FALSE_FROM = 0.015  # of the frame's long side
-_ROUNDS, _STEPS_A_ROUND = 5, 4
+_STEPS, _HALVINGS, _WORTHWHILE = 20, 6, 0.995
 _NUDGE = 1e-7
 _GENERATORS = np.eye(9)[:8].reshape(8, 3, 3)
 
@@ -66,62 +66,59 @@ class _Problem:
         errors = (mapped[..., :2] / mapped[..., 2:] - self._seen) * self._weights
         return np.asarray(errors.reshape(*errors.shape[:-2], -1))
 
-    def errors(self, poses: Array) -> Array:
-        by_link = self._link_errors(poses[self._older], poses[self._newer])
-        return np.concatenate([by_link.ravel(), _camera_errors(poses, self._rigid).ravel()])
+    def cost(self, poses: Array) -> float:
+        """Soft L1 on the links, and squares on the cameras."""
+        softened = _softening(self._link_errors(poses[self._older], poses[self._newer]))
+        return float(2 * _OUTLIER_FROM**2 * (softened - 1).sum() + (_camera_errors(poses, self._rigid) ** 2).sum())
 
-    def slopes(self, poses: Array) -> "scipy.sparse.csr_matrix":
-        older, newer = poses[self._older], poses[self._newer]
-        by_older = self._slopes_of(lambda moved: self._link_errors(moved, newer), poses, self._older)
-        by_newer = self._slopes_of(lambda moved: self._link_errors(older, moved), poses, self._newer)
-        by_camera = self._slopes_of(lambda moved: _camera_errors(moved, self._rigid), poses, np.arange(len(poses)))
-        return scipy.sparse.vstack([by_older + by_newer, by_camera], format="csr")
-
-    def _slopes_of(self, errors: Callable[[Array], Array], poses: Array, chosen: Array) -> "scipy.sparse.coo_matrix":
-        base = errors(poses[chosen])
-        slopes = (errors(poses[chosen] + _NUDGE * self.poses[chosen] @ _GENERATORS[:, None]) - base) / _NUDGE
-        parameter, item, error = np.indices(slopes.shape)
-        free = chosen[item] < self.free
-        places = (item * base.shape[1] + error)[free], (chosen[item] * 8 + parameter)[free]
-        return scipy.sparse.coo_matrix((slopes[free], places), shape=(base.size, 8 * self.free))
-
-    def loss(self, squares: Array) -> Array:
-        """Soft L1 on the links. Its curvature is left out, as in Ceres: with it, steps overshoot from far off."""
-        root = np.sqrt(1 + squares[: self._seen.size] / _OUTLIER_FROM**2)
-        loss = np.array([squares, np.ones_like(squares), np.zeros_like(squares)])
-        loss[:2, : self._seen.size] = 2 * _OUTLIER_FROM**2 * (root - 1), 1 / root
-        return loss
+    def normal_equations(self) -> tuple["scipy.sparse.csc_matrix", Array]:
+        """The loss's own curvature is left out, as in Ceres: with it, steps overshoot from far off."""
+        older, newer, count = self.poses[self._older], self.poses[self._newer], 8 * self.free
+        errors, by_older = _with_slopes(lambda moved: self._link_errors(moved, newer), older)
+        slopes = np.hstack([by_older, _with_slopes(lambda moved: self._link_errors(older, moved), newer)[1]])
+        camera_errors, by_camera = _with_slopes(lambda moved: _camera_errors(moved, self._rigid), self.poses)
+        unknowns = np.arange(8 * len(self.poses)).reshape(-1, 8)
+        of_links = np.hstack([unknowns[self._older], unknowns[self._newer]])
+        weighted = slopes / _softening(errors)[:, None]
+        # Slight damping holds the position, turn and scale, which nothing else fixes.
+        terms = (
+            (of_links, weighted @ slopes.swapaxes(1, 2), weighted @ errors[..., None]),
+            (unknowns, by_camera @ by_camera.swapaxes(1, 2) + np.eye(8), by_camera @ camera_errors[..., None]),
+        )
+        entries = [np.broadcast_arrays(blocks, own[:, :, None], own[:, None]) for own, blocks, _ in terms]
+        values, rows, columns = (np.concatenate(parts, axis=None) for parts in zip(*entries, strict=True))
+        free = (rows < count) & (columns < count)
+        gradient = sum(np.bincount(own.ravel(), pulls.ravel(), unknowns.size) for own, _, pulls in terms)
+        return scipy.sparse.csc_matrix((values[free], (rows[free], columns[free]))), np.asarray(gradient)[:count]
 
 
-def _improve(problem: _Problem) -> bool:
-    """A few steps of SciPy's solver. Returns whether more would be worthwhile.
+def _softening(errors: Array) -> Array:
+    return np.asarray(np.sqrt(1 + (errors / _OUTLIER_FROM) ** 2))
 
-    Its sparse method crawls along a chain of patches. So it is given, as unknowns, the changes wanted in the errors;
-    one sparse factorisation turns those into changes of the poses.
+
+def _with_slopes(errors_of: Callable[[Array], Array], poses: Array) -> tuple[Array, Array]:
+    """(poses, errors), and their slopes as (poses, parameters, errors)."""
+    errors = errors_of(poses)
+    return errors, ((errors_of(poses + _NUDGE * poses @ _GENERATORS[:, None]) - errors) / _NUDGE).swapaxes(0, 1)
+
+
+def _solve(problem: _Problem) -> None:
+    """Gauss-Newton with one sparse factorisation a step. SciPy's `least_squares` has only an iterative sparse method,
+    which crawls along a chain of patches.
     """
-    errors = problem.errors(problem.poses)
-    costs, weights, _ = problem.loss(errors**2)
-    slopes = scipy.sparse.diags(np.sqrt(weights)) @ problem.slopes(problem.poses)
-    # Slight damping holds the position, turn and scale, which nothing else fixes.
-    solve = scipy.sparse.linalg.splu((slopes.T @ slopes + scipy.sparse.identity(slopes.shape[1])).tocsc()).solve
-    gradient = slopes.T @ (np.sqrt(weights) * errors)
-    if (hoped := gradient @ solve(gradient)) < 0.5 + 1e-3 * costs.sum():
-        return False
-    change = scipy.sparse.linalg.LinearOperator(
-        slopes.T.shape, lambda wanted: solve(slopes.T @ wanted), lambda pull: slopes @ solve(pull), dtype=float
-    )
-    solution = scipy.optimize.least_squares(
-        lambda wanted: problem.errors(problem.moved(change @ wanted)),
-        np.zeros(len(errors)),
-        lambda wanted: scipy.sparse.linalg.aslinearoperator(problem.slopes(problem.moved(change @ wanted))) @ change,
-        loss=problem.loss,
-        x_scale=2 * hoped**0.5,
-        ftol=1e-2,
-        max_nfev=_STEPS_A_ROUND,
-        tr_options={"maxiter": 20, "atol": 1e-3, "btol": 1e-3},
-    )
-    problem.poses = problem.moved(change @ solution.x)
-    return bool(2 * solution.cost < 0.98 * costs.sum())
+    cost = problem.cost(problem.poses)
+    for _ in range(_STEPS):
+        curvature, gradient = problem.normal_equations()
+        step = -scipy.sparse.linalg.spsolve(curvature, gradient)
+        if not -gradient @ step > 0.5 + 1e-3 * cost:
+            return
+        before = cost
+        for poses in (problem.moved(step / 2**halvings) for halvings in range(_HALVINGS)):
+            if (tried := problem.cost(poses)) < cost:
+                problem.poses, cost = poses, tried
+                break
+        if cost > _WORTHWHILE * before:
+            return
 
 
 def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]) -> list[Patch]:
@@ -129,16 +126,14 @@ def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]
     if not links:
         return list(free)
     problem = _Problem([*free, *held], links, len(free))
-    for _ in range(_ROUNDS):
-        if not _improve(problem):
-            break
+    _solve(problem)
     poses: Sequence[Homography] = problem.poses @ np.linalg.inv(problem.lenses)
     return [replace(patch, surface_from_frame=pose) for patch, pose in zip(free, poses, strict=False)]
 
 
 def cost(members: Sequence[Patch], links: Sequence[Link]) -> float:
     problem = _Problem(members, links, len(members))
-    return float(problem.loss(problem.errors(problem.poses) ** 2)[0].sum())
+    return problem.cost(problem.poses)
 
 
 def misfit_px(patches: Mapping[int, Patch], link: Link) -> float:
