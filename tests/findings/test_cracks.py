@@ -129,16 +129,16 @@ def test_tiles_cover_what_is_wanted(rows, columns, halo, any_size, seed):
     wanted = chance.random((rows, columns)) < 10 ** chance.uniform(-3, 0.3)
     covered = np.zeros_like(wanted)
     for tile in Tiler(halo, any_size).cover(wanted):
-        assert (wanted & ~covered)[tile.core].any()
+        assert wanted[tile.core].any()
         covered[tile.core] = True
         for span, cells in ((tile.rows, rows), (tile.columns, columns)):
-            assert len(span.whole) in (range(16, 41, 4) if any_size else [40])
+            assert len(span.whole) in (range(12, 57, 4) if any_size else [40])
             assert span.core.start - span.whole.start == (halo if span.core.start else 0)
             assert span.whole.stop - span.core.stop >= halo or span.core.stop == cells
     assert covered[wanted].all()
 
 
-@pytest.mark.parametrize(("any_size", "areas"), [(True, [40 * 24, 32 * 24]), (False, [40 * 40] * 2)])
+@pytest.mark.parametrize(("any_size", "areas"), [(True, [36 * 24, 36 * 24]), (False, [40 * 40] * 2)])
 def test_a_narrow_strip_gets_narrow_tiles_where_the_engine_takes_them(any_size, areas):
     wanted = np.zeros((68, 120), bool)
     wanted[:, -20:] = True

@@ -57,6 +57,20 @@ class Request:
         return cls(cells, cells, ~cells, np.empty((0, 2)))
 
 
+@dataclass(frozen=True)
+class _Trail:
+    """Where cracks are followed beyond the suspect cells."""
+
+    new: Mask
+    old: Mask  # inspected before: it gets another look only where a crack runs into it
+    known: Mask  # the cracks that other keyframes found
+
+    def ahead(self, cracked: Mask, unseen: Mask) -> Mask:
+        tips = grown(larger_than(self.known | cracked, _SPECK_CELLS), 2) & unseen
+        onward = grown(tips & self.new, _FOLLOWED_CELLS) & self.new
+        return onward | (grown(tips & self.old, _FOLLOWED_CELLS) & (self.new | self.old))
+
+
 def _pixels(cells: range, origin: int = 0) -> slice:
     return slice((cells.start - origin) * CELL_PX, (cells.stop - origin) * CELL_PX)
 
@@ -107,7 +121,7 @@ class Inspector:
         # A model that does not fit fails now, not in the air.
         blank, cell = np.zeros((CELL_PX, CELL_PX, 3), np.uint8), np.ones((1, 1), bool)
         self._detect(blank, cell)
-        self._segment(blank, cell, cell, ~cell)
+        self._segment(blank, cell)
         self._outline(blank)
 
     def inspect(self, image: Image, request: Request | None = None) -> Inspection:
@@ -124,7 +138,7 @@ class Inspector:
         known[tuple(((request.known_cracks + 0.5) // CELL_PX).astype(int).T[::-1])] = True
         # A crack may be followed back into inspected ground, except where it is already known.
         may_follow = request.as_good & ~grown(known, _ROUND_KNOWN_CELLS)
-        probability, cracked = self._segment(image, cells | may_follow, suspect, known)
+        probability, cracked = self._segment(image, suspect, _Trail(cells, may_follow, known))
         followed_back = may_follow & grown(joined_to(grown(cracked, 1), cracked & cells), 1)
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
@@ -148,7 +162,7 @@ class Inspector:
                 small, np.maximum(np.array(small.shape[1::-1]) // 2, 1).tolist(), interpolation=cv2.INTER_AREA
             )
         wanted = wanted[tuple(map(slice, cell_shape((small.shape[1], len(small)))))]
-        found = np.pad(self._segment(small, wanted, wanted, ~np.ones_like(wanted))[0], (0, CELL_PX))
+        found = np.pad(self._segment(small, wanted)[0], (0, CELL_PX))
         side = round(self.segmenter.widest_px / COARSE) | 1
         wide = _dark_bands(small, found, side)
         if again and wide.max() > 255 * _WIDER_HINT:
@@ -199,16 +213,14 @@ class Inspector:
         }
         return boxed, [kind for kind in outlined if kind_of(kind) not in map(kind_of, boxed.values())]
 
-    def _segment(self, image: Image, cells: Mask, suspect: Mask, known: Mask) -> tuple[Grey, Mask]:
-        """Looks at the suspect ones among `cells`, and follows each crack, known or found, to its end.
+    def _segment(self, image: Image, suspect: Mask, trail: _Trail | None = None) -> tuple[Grey, Mask]:
+        """Looks at the suspect cells, and follows each crack on the trail to its end.
 
         Gives the probabilities, and the cells in which it found a crack.
         """
-        probability = np.zeros(np.multiply(cells.shape, CELL_PX), np.uint8)
-        left, cracked = cells.copy(), np.zeros_like(cells)
-        while tiles := self._segmenter_tiles.cover(
-            left & (suspect | grown(grown(larger_than(known | cracked, _SPECK_CELLS), 2) & left, _FOLLOWED_CELLS))
-        ):
+        probability = np.zeros(np.multiply(suspect.shape, CELL_PX), np.uint8)
+        left, cracked = np.ones_like(suspect), np.zeros_like(suspect)
+        while tiles := self._segmenter_tiles.cover(left & (suspect | trail.ahead(cracked, left) if trail else suspect)):
             for tile, whole in zip(tiles, self.segmenter(self._cut(image, tile) for tile in tiles), strict=True):
                 core = whole[tuple(_pixels(span.core, span.whole.start) for span in (tile.rows, tile.columns))]
                 place = probability[_pixels(tile.rows.core), _pixels(tile.columns.core)]
