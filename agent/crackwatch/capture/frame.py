@@ -25,6 +25,7 @@ class Frame:
     name: str | None = None  # a photo's file name
     jpeg: bytes | None = None  # a photo's own file, where it is one
     timestamp: int | None = None  # the container's, to seek back to this frame
+    undecoded: int = 0  # frames just before it, which a leisurely source passed over
     read_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -48,6 +49,7 @@ class Source(ABC):
     live = False
     stills = False  # unrelated in time, so each frame is a keyframe
     dropped = 0
+    leisurely = False  # its reader says that neighbouring frames are alike, so that some may be passed over
 
     def __init__(self) -> None:
         self.problems: list[str] = []

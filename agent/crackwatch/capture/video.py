@@ -20,15 +20,40 @@ from crackwatch.errors import CrackwatchError, UnreadableError
 _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
 _USUAL_FPS, _MOST_STRETCH = 30, 3
+_MOST_UNDECODED = 3  # in a row; a file with longer runs is decoded whole
 _DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
 # Cameras write tags in any encoding. Python 3.10's PyAV must be told to bear with that; from 19 it has no such option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
-def _as_stored(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
+class _Thinning:
+    """Leaves frames that no other refers to undecoded, and keeps count of them."""
+
+    def __init__(self, allowed: Callable[[], bool]) -> None:
+        self._allowed, self._at_risk, self._longest_run = allowed, list[int](), 0
+
+    def before(self, packet: "av.Packet[av.VideoStream]") -> None:
+        thin = packet.pts is not None and self._longest_run <= _MOST_UNDECODED and self._allowed()
+        packet.stream.codec_context.skip_frame = "NONREF" if thin else "DEFAULT"
+        if thin:
+            self._at_risk.append(packet.pts or 0)
+
+    def undecoded_before(self, pts: int | None) -> int:
+        if pts is None:
+            return 0
+        run, self._at_risk = sum(each < pts for each in self._at_risk), [each for each in self._at_risk if each > pts]
+        self._longest_run = max(self._longest_run, run)
+        return run
+
+
+def _as_stored(
+    container: InputContainer, on_damage: Callable[[], None], thinning: _Thinning | None
+) -> Iterator[av.VideoFrame]:
     stream = container.streams.video[0]
     stream.codec_context.options["max_pixels"] = str(MAX_PIXELS)
     for packet in container.demux(stream):
+        if thinning:
+            thinning.before(packet)
         try:
             yield from stream.decode(packet)
         except av.InvalidDataError:
@@ -44,10 +69,12 @@ def _deinterlaced(picture: av.VideoFrame) -> av.VideoFrame:
     return graph.vpull().reformat(height=picture.height, interpolation="BICUBIC")
 
 
-def decoded(container: InputContainer, on_damage: Callable[[], None]) -> Iterator[av.VideoFrame]:
+def decoded(
+    container: InputContainer, on_damage: Callable[[], None], thinning: _Thinning | None = None
+) -> Iterator[av.VideoFrame]:
     """Progressive, and with square pixels."""
     stream = container.streams.video[0]
-    for stored in _as_stored(container, on_damage):
+    for stored in _as_stored(container, on_damage, thinning):
         picture = _deinterlaced(stored) if stored.interlaced_frame else stored
         if (aspect := stream.sample_aspect_ratio or 1) != 1 and 1 / _MOST_STRETCH < aspect < _MOST_STRETCH:
             picture = picture.reformat(width=round(picture.width * aspect / 2) * 2, interpolation="BICUBIC")
@@ -125,6 +152,7 @@ class VideoFile(Source):
     def _from(self, resume: Bookmark | None) -> Iterator[Frame]:
         damaged: list[int] = []
         index, position_s, skips = 0, 0.0, False
+        thinning = _Thinning(lambda: self.leisurely and self._seekable)
 
         def note_damage() -> None:
             damaged.append(index)
@@ -140,7 +168,8 @@ class VideoFile(Source):
                     index = resume.index
                 elif skips := bool(self._from_s and self._seekable and stream.time_base):
                     container.seek(int((start_s + self._from_s) / float(stream.time_base or 1)), stream=stream)
-                for picture in decoded(container, note_damage):
+                for picture in decoded(container, note_damage, thinning):
+                    index += (undecoded := thinning.undecoded_before(picture.pts))
                     if sought is not None and picture.pts is not None and picture.pts < sought:
                         continue
                     position_s = index / self._fps if picture.time is None else picture.time - start_s
@@ -149,7 +178,7 @@ class VideoFile(Source):
                     if position_s > self._to_s:
                         return
                     if (not resume or index >= resume.index) and position_s >= self._from_s:
-                        yield as_frame(picture, index, position_s)
+                        yield replace(as_frame(picture, index, position_s), undecoded=undecoded)
                     index += 1
             except av.FFmpegError:
                 damaged.append(index)

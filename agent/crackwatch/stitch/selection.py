@@ -1,5 +1,6 @@
 """Chooses keyframes: the sharpest frame each time the camera has moved on."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -26,6 +27,8 @@ _LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
 _TURN_STEP, _TURN_COSINE = 0.1, 0.75
 _UNTRACKED_WAIT_S = 0.5
 _CLEARLY_SHARPER = 2.0
+_LEISURELY_STRIDE, _STEADY_FRAMES, _STEADY = 3, 8, 0.7
+_FLAT = 0.0005  # of the long side: the most disparity in a step
 
 
 def _step_px(view: View) -> Points:
@@ -60,6 +63,7 @@ class KeyframeSelector:
         self._tracker, self._pairing = Tracker(), Pairing(live=live)
         self._waiting: list[tuple[Frame, Clarity]] = []
         self._skipped: list[Frame] = []  # since the last tracked one
+        self._sharpness: deque[float] = deque(maxlen=_STEADY_FRAMES)
         self._keyframe: View | None = None
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
@@ -69,11 +73,20 @@ class KeyframeSelector:
     def on_surface(self) -> Mask | None:
         return self._tracker.on_surface
 
+    @property
+    def can_spare_frames(self) -> bool:
+        """While the camera is slow over one flat face, and one frame is as sharp as the next."""
+        steady = len(self._sharpness) == _STEADY_FRAMES and min(self._sharpness) > _STEADY * max(self._sharpness)
+        return steady and self._tracker.stride >= _LEISURELY_STRIDE
+
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
         """Only the sharpest of each few frames is tracked; the slower the camera, the more may pass."""
         self._waiting.append((frame, clarity))
         self._skipped.append(frame)
-        if len(self._waiting) >= self._tracker.stride:
+        self._sharpness.append(clarity.sharpness)
+        if self._tracker.disparity_px > _FLAT * max(frame.size):
+            self._sharpness.clear()
+        if sum(1 + each.undecoded for each, _ in self._waiting) >= self._tracker.stride:
             yield from self._paired(*max(self._waiting, key=lambda pair: pair[1].sharpness))
 
     def finish(self) -> Iterator[View]:
