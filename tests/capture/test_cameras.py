@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
 
 import av
 import numpy as np
@@ -24,8 +25,9 @@ from support import (
 )
 
 from crackwatch.capture.cameras import without_secrets
+from crackwatch.capture.gstreamer import gstreamer_camera
 from crackwatch.capture.sources import open_sources
-from crackwatch.config import Settings
+from crackwatch.config import CameraSettings, Settings
 from crackwatch.link.embedded_broker import free_port
 from crackwatch.simulate.flight import Camera, flight_over, views, write_video
 
@@ -116,6 +118,44 @@ def test_a_gstreamer_pipeline_is_a_camera_that_is_restarted_when_it_stalls(need,
     stop.set()
     wrong = command("run", "nosuchsrc ! videoconvert", "--out", tmp_path / "out")
     assert wrong.returncode == 1 and 'no element "nosuchsrc"' in wrong.stderr
+
+
+def piped(pipeline):
+    return gstreamer_camera(pipeline, CameraSettings(wait=False)).frames(None, lambda: False)
+
+
+def test_a_pipelines_frames_outlast_it_while_they_are_held_and_free_their_memory_when_not(need):
+    need("gst-launch-1.0")
+    held, places = [], set()
+    for frame in piped("videotestsrc num-buffers=60 pattern=snow ! video/x-raw,width=640,height=480"):
+        places.add(frame.grey.ctypes.data)
+        if len(held) < 3:
+            held.append((frame.grey, frame.grey.copy()))
+    assert frame.index > 30 and frame.size == (640, 480) and len(places) <= len(held) + 3
+    assert all(np.array_equal(*pair) for pair in held) and not np.array_equal(held[0][0], held[1][0])
+
+
+def test_a_pipeline_passes_over_what_can_be_spared_and_counts_what_its_reader_misses(need):
+    need("gst-launch-1.0")
+    pipeline = "videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=30/1"
+    source = gstreamer_camera(pipeline, CameraSettings(wait=False))
+    source.spare = 3
+    with closing(source.frames(None, lambda: False)) as frames:
+        first, *_, last = taken = list(itertools.islice(frames, 10))
+        assert [frame.spared for frame in taken] == [0] + [3] * 9
+        assert last.position_s - first.position_s >= 35 / 30 and last.index - source.dropped == 36
+        source.spare = 0
+        time.sleep(0.5)
+        assert next(frames).index - last.index >= 15 and source.dropped >= 14
+
+
+def test_a_pipelines_picture_is_in_colour_progressive_and_with_square_pixels(need):
+    need("gst-launch-1.0")
+    caps = "video/x-raw,format=I420,width=480,height=360,pixel-aspect-ratio=4/3"
+    (frame,) = piped(f"videotestsrc num-buffers=1 pattern=red ! {caps}")
+    assert frame.size == (640, 360) and frame.colour()[100, 100].tolist() == pytest.approx([0, 0, 255], abs=8)
+    (woven,) = piped(f"videotestsrc num-buffers=1 pattern=snow ! {caps},interlace-mode=interleaved")
+    assert np.corrcoef(woven.grey[100], woven.grey[101])[0, 1] > 0.5  # two rows of snow would have nothing in common
 
 
 def test_gstreamer_is_stopped_gently_keeps_its_registry_and_passes_on_arguss_own_error(need, tmp_path, monkeypatch):

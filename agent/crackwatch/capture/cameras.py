@@ -1,18 +1,16 @@
 """Live sources: RTSP and USB cameras, and what they share with pipelines. They reconnect, and never build a backlog."""
 
-import itertools
 import logging
 import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 
 import av
-from av.container import InputContainer
 
 from crackwatch.capture.frame import Bookmark, Frame, Source
 from crackwatch.capture.video import as_frame, decoded
@@ -26,7 +24,8 @@ TIMEOUTS_S = (5.0, 2.0)  # to open, to read
 _RETRY_S = 0.5
 _HELD_FRAMES = 6  # rides out a scheduling hiccup; older frames are dropped
 
-Opener = Callable[[], AbstractContextManager[InputContainer]]
+Pictures = Iterable[tuple[av.VideoFrame, int, int]]  # each with the numbers of those spared and missed before it
+Opener = Callable[[Callable[[], int]], AbstractContextManager[Pictures]]  # it is told how many it may spare
 
 
 def without_secrets(text: str) -> str:
@@ -53,10 +52,12 @@ class Latest(Source):
         arrived = threading.Condition()
 
         def read() -> None:
+            overrun = 0
             try:
                 for frame in self._source.frames(resume, stopped):
                     with arrived:
-                        self.dropped += len(held) == _HELD_FRAMES
+                        overrun += len(held) == _HELD_FRAMES
+                        self.dropped = overrun + self._source.dropped
                         held.append(frame)
                         arrived.notify()
                 ending.append(None)
@@ -70,6 +71,7 @@ class Latest(Source):
                 frame = held.popleft() if arrived.wait_for(lambda: held, 0.1) else None
             if frame:
                 yield frame
+                self._source.spare = self.spare
         reader.join(1.5)  # a silent camera must not hold up a stop
         if ending and ending[0]:
             raise ending[0]
@@ -82,17 +84,18 @@ class Camera(Source):
         self.name, self._opener, self._wait, self._ends = without_secrets(name), opener, wait, ends
 
     def frames(self, resume: Bookmark | None, stopped: Callable[[], bool]) -> Iterator[Frame]:
-        indices, began_at, seen, last_reason = itertools.count(), time.monotonic(), False, None
+        index, began_at, seen, last_reason = -1, time.monotonic(), False, None
         while not stopped():
             reason = "the stream ended"
             try:
-                with self._opener() as container:
-                    for picture in decoded(container, lambda: None) if container.streams.video else ():
+                with self._opener(lambda: self.spare) as pictures:
+                    for picture, spared, missed in pictures:
                         if stopped():
                             return
-                        seen, last_reason = True, None
-                        frame = as_frame(picture, next(indices), time.monotonic() - began_at)
-                        yield replace(frame, telemetry=Telemetry(time=utc_now()))
+                        index, seen, last_reason = index + 1 + spared + missed, True, None
+                        self.dropped += missed
+                        frame = as_frame(picture, index, time.monotonic() - began_at)
+                        yield replace(frame, telemetry=Telemetry(time=utc_now()), spared=spared)
                 if self._ends and seen:
                     return
             except (av.FFmpegError, OSError) as error:
@@ -107,13 +110,19 @@ class Camera(Source):
             time.sleep(_RETRY_S)
 
 
+@contextmanager
+def _opened(name: str, kind: str | None, options: dict[str, str], _spare: Callable[[], int]) -> Iterator[Pictures]:
+    with av.open(name, "r", kind, options, timeout=TIMEOUTS_S) as container:
+        yield ((picture, 0, 0) for picture in decoded(container, lambda: None)) if container.streams.video else ()
+
+
 def rtsp_camera(url: str, settings: CameraSettings) -> Camera:
     # Over UDP a lost packet smears the picture into lines that resemble cracks.
     options = {"rtsp_transport": "tcp", "analyzeduration": "500000"}
-    return Camera(url, partial(av.open, url, "r", options=options, timeout=TIMEOUTS_S), wait=settings.wait)
+    return Camera(url, partial(_opened, url, None, options), wait=settings.wait)
 
 
 def usb_camera(device: str, settings: CameraSettings) -> Camera:
     asked = {"video_size": settings.size, "input_format": settings.format}
     options = {key: value for key, value in asked.items() if value}
-    return Camera(device, partial(av.open, device, "r", "v4l2", options, timeout=TIMEOUTS_S), wait=settings.wait)
+    return Camera(device, partial(_opened, device, "v4l2", options), wait=settings.wait)

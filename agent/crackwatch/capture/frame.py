@@ -12,6 +12,7 @@ from crackwatch.model.geometry import Size
 from crackwatch.model.keyframe import Telemetry
 
 MAX_PIXELS = 160_000_000
+MOST_SPARED = 3  # frames in a row
 _SAMPLE_BYTES = 1 << 18
 
 
@@ -25,7 +26,7 @@ class Frame:
     name: str | None = None  # a photo's file name
     jpeg: bytes | None = None  # a photo's own file, where it is one
     timestamp: int | None = None  # the container's, to seek back to this frame
-    undecoded: int = 0  # frames just before it, which a leisurely source passed over
+    spared: int = 0  # frames just before it that the source passed over
     read_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -49,7 +50,7 @@ class Source(ABC):
     live = False
     stills = False  # unrelated in time, so each frame is a keyframe
     dropped = 0
-    leisurely = False  # its reader says that neighbouring frames are alike, so that some may be passed over
+    spare = 0  # its reader says that so many frames in a row may be passed over
 
     def __init__(self) -> None:
         self.problems: list[str] = []

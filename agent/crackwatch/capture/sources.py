@@ -3,13 +3,13 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from crackwatch.capture.cameras import Latest, rtsp_camera, usb_camera, without_secrets
 from crackwatch.capture.card import read_card
 from crackwatch.capture.frame import Source
-from crackwatch.capture.gstreamer import gstreamer_camera
 from crackwatch.capture.photos import PHOTO_SUFFIXES, PhotoFolder, find_photos, in_capture_order
 from crackwatch.capture.video import VideoFile
 from crackwatch.config import Settings
@@ -63,6 +63,10 @@ def _single(text: str, settings: Settings) -> Source:
     if text.isdigit() or text.startswith(("/dev/video", "/dev/v4l/")):
         return Latest(usb_camera(f"/dev/video{text}" if text.isdigit() else text, settings.camera))
     if re.match(r"\s*\w+(\s.*)?!", text, re.DOTALL):
+        if sys.platform != "linux":
+            raise CrackwatchError("a GStreamer pipeline needs Linux")
+        from crackwatch.capture.gstreamer import gstreamer_camera
+
         return Latest(gstreamer_camera(text, settings.camera))
     raise CrackwatchError(
         f"source {without_secrets(text)} does not exist; "

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,27 +15,26 @@ import numpy as np
 from av.container import InputContainer
 
 from crackwatch.capture.dji_subtitles import Subtitles
-from crackwatch.capture.frame import MAX_PIXELS, Bookmark, Frame, Source, fingerprint
+from crackwatch.capture.frame import MAX_PIXELS, MOST_SPARED, Bookmark, Frame, Source, fingerprint
 from crackwatch.errors import CrackwatchError, UnreadableError
 
 _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
 _USUAL_FPS, _MOST_STRETCH = 30, 3
-_MOST_UNDECODED = 3  # in a row; a file with longer runs is decoded whole
 _DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
 # Cameras write tags in any encoding. Python 3.10's PyAV must be told to bear with that; from 19 it has no such option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class _Thinning:
-    """Leaves frames that no other refers to undecoded, and keeps count of them."""
+    """Leaves frames that no other refers to undecoded, and counts them. Long runs of them put an end to that."""
 
     def __init__(self, allowed: Callable[[], bool]) -> None:
         self._allowed, self._at_risk, self._longest_run = allowed, list[int](), 0
 
-    def before(self, packet: "av.Packet[av.VideoStream]") -> None:
-        thin = packet.pts is not None and self._longest_run <= _MOST_UNDECODED and self._allowed()
-        packet.stream.codec_context.skip_frame = "NONREF" if thin else "DEFAULT"
+    def before(self, packet: "av.Packet[av.VideoStream]", stream: av.VideoStream) -> None:
+        thin = packet.pts is not None and self._longest_run <= MOST_SPARED and self._allowed()
+        stream.codec_context.skip_frame = "NONREF" if thin else "DEFAULT"
         if thin:
             self._at_risk.append(packet.pts or 0)
 
@@ -53,7 +53,7 @@ def _as_stored(
     stream.codec_context.options["max_pixels"] = str(MAX_PIXELS)
     for packet in container.demux(stream):
         if thinning:
-            thinning.before(packet)
+            thinning.before(packet, stream)
         try:
             yield from stream.decode(packet)
         except av.InvalidDataError:
@@ -63,22 +63,26 @@ def _as_stored(
 def _deinterlaced(picture: av.VideoFrame) -> av.VideoFrame:
     """Its first field alone. The second is from another moment, and would show each crack twice."""
     graph = av.filter.Graph()
-    source = graph.add_buffer(None, picture.width, picture.height, picture.format, time_base=picture.time_base)
+    source = graph.add_buffer(None, picture.width, picture.height, picture.format, time_base=Fraction(1))
     graph.link_nodes(source, graph.add("field", "top"), graph.add("buffersink")).configure()
     graph.vpush(picture)
     return graph.vpull().reformat(height=picture.height, interpolation="BICUBIC")
 
 
+def plain(stored: av.VideoFrame, aspect: float, *, interlaced: bool) -> av.VideoFrame:
+    """Progressive, and with square pixels."""
+    picture = _deinterlaced(stored) if interlaced else stored
+    if aspect != 1 and 1 / _MOST_STRETCH < aspect < _MOST_STRETCH:
+        return picture.reformat(width=round(picture.width * aspect / 2) * 2, interpolation="BICUBIC")
+    return picture
+
+
 def decoded(
     container: InputContainer, on_damage: Callable[[], None], thinning: _Thinning | None = None
 ) -> Iterator[av.VideoFrame]:
-    """Progressive, and with square pixels."""
     stream = container.streams.video[0]
     for stored in _as_stored(container, on_damage, thinning):
-        picture = _deinterlaced(stored) if stored.interlaced_frame else stored
-        if (aspect := stream.sample_aspect_ratio or 1) != 1 and 1 / _MOST_STRETCH < aspect < _MOST_STRETCH:
-            picture = picture.reformat(width=round(picture.width * aspect / 2) * 2, interpolation="BICUBIC")
-        yield picture
+        yield plain(stored, float(stream.sample_aspect_ratio or 1), interlaced=stored.interlaced_frame)
 
 
 def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
@@ -152,7 +156,7 @@ class VideoFile(Source):
     def _from(self, resume: Bookmark | None) -> Iterator[Frame]:
         damaged: list[int] = []
         index, position_s, skips = 0, 0.0, False
-        thinning = _Thinning(lambda: self.leisurely and self._seekable)
+        thinning = _Thinning(lambda: self.spare > 0 and self._seekable)
 
         def note_damage() -> None:
             damaged.append(index)
@@ -178,7 +182,7 @@ class VideoFile(Source):
                     if position_s > self._to_s:
                         return
                     if (not resume or index >= resume.index) and position_s >= self._from_s:
-                        yield replace(as_frame(picture, index, position_s), undecoded=undecoded)
+                        yield replace(as_frame(picture, index, position_s), spared=undecoded)
                     index += 1
             except av.FFmpegError:
                 damaged.append(index)

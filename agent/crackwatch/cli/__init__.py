@@ -1,11 +1,14 @@
 """The `crackwatch` command. Each subcommand imports what it needs when it runs, so that help appears at once."""
 
+import atexit
+import gc
 import os
 from collections.abc import Sequence
 from importlib import import_module
 
 from crackwatch.cli.console import Parser, dispatch
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # with Python's 700, a quarter of the start goes on collecting
 _COMMANDS = (
     "run",
     "finish",
@@ -40,4 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
     os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_MAIN", "0")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # the last collection would take a fifth of a second
     return dispatch(_parser(), argv)

@@ -99,7 +99,7 @@ class Feed:
         self._waiting_since = time.monotonic()
         for frame in self._source.frames(self._resume, self._stopped):
             self._waiting_since, self._alive_at, self.frame_index = None, time.monotonic(), frame.index
-            self._gauges.frames += 1 + frame.undecoded
+            self._gauges.frames += 1 + frame.spared
             yield frame
             self._waiting_since = time.monotonic()
         self._waiting_since = None
@@ -121,7 +121,7 @@ class Feed:
                 elif not paused:
                     seen = clarity(frame.grey, selector.on_surface)
                     self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
-                    self._source.leisurely = selector.can_spare_frames
+                    self._source.spare = selector.spare_frames
             self._put([*selector.finish(), None])
         except Exception as error:
             self._error = error

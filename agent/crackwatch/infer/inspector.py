@@ -1,7 +1,9 @@
 """Looks for cracks and area defects in the wanted part of a frame, at the camera's resolution."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ from crackwatch.infer.tiling import Tile, Tiler
 from crackwatch.model.cells import CELL_PX, all_cells, cell_shape, grown, joined_to, larger_than
 from crackwatch.model.findings import Sighting, kind_of
 
+_Result = TypeVar("_Result")
 _DETECTOR_HALO_CELLS = 2
 _SEGMENTER_HALO_CELLS = 4  # with less, the tip of a crack that just enters a tile is missed
 _ROUND_BOX_CELLS, _FOLLOWED_CELLS = 4, 12
@@ -118,6 +121,7 @@ class Inspector:
             self.gate = 0
         self._detector_tiles = Tiler(_DETECTOR_HALO_CELLS, self.detector.any_size)
         self._segmenter_tiles = Tiler(_SEGMENTER_HALO_CELLS, self.segmenter.any_size)
+        self._helper = ThreadPoolExecutor(1, "look")
         # A model that does not fit fails now, not in the air.
         blank, cell = np.zeros((CELL_PX, CELL_PX, 3), np.uint8), np.ones((1, 1), bool)
         self._detect(blank, cell)
@@ -128,8 +132,11 @@ class Inspector:
         request = request or Request.everywhere(image)
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
         cells = grown(request.wanted, 1) & request.usable
+        small_looks = self._beside(
+            lambda: (*self._coarse_look(image, cells), self._outline(image) if cells.any() else [])
+        )
         boxes, defects = self._detect(image, cells)
-        coarse, wide = self._coarse_look(image, cells)
+        coarse, wide, outlined = small_looks()
         hinted = larger_than(
             _strongest(coarse, CELL_PX // COARSE)[: len(cells), : cells.shape[1]] > 255 * _COARSE_HINT, _SPECK_CELLS
         )
@@ -143,10 +150,14 @@ class Inspector:
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
             self._with_wide_cracks(probability, wide)[: image.shape[0], : image.shape[1]],
-            defects + (self._outline(image) if cells.any() else []),
+            defects + outlined,
             followed_back,
             coarse,
         )
+
+    def _beside(self, work: Callable[[], _Result]) -> Callable[[], _Result]:
+        """On the CPU it starts now, since one small picture would leave the other cores idle. A GPU takes turns."""
+        return self._helper.submit(work).result if self.segmenter.any_size else work
 
     def _outline(self, image: Image) -> list[Sighting]:
         return [each for each in self.areas(image) if each.kind in self.outlined_kinds] if self.areas else []

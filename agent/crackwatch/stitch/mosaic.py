@@ -1,7 +1,8 @@
 """Warps and blends a face's patches into one picture, from the sharpest view of each place."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -159,5 +160,9 @@ _Piece = tuple[tuple[slice, slice], Image, Array]
 
 def _in_order(make: Callable[[int], _Piece | None], count: int) -> Iterator[_Piece]:
     with ThreadPoolExecutor(2) as pool:
-        for first in range(0, count, _READ_AHEAD):
-            yield from filter(None, pool.map(make, range(first, min(first + _READ_AHEAD, count))))
+        ahead = deque[Future[_Piece | None]]()
+        for index in range(count + _READ_AHEAD):
+            if index >= _READ_AHEAD and (piece := ahead.popleft().result()):
+                yield piece
+            if index < count:
+                ahead.append(pool.submit(make, index))

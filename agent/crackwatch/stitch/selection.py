@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from crackwatch.arrays import Grey, Mask, Points
-from crackwatch.capture.frame import Frame
+from crackwatch.capture.frame import MOST_SPARED, Frame
 from crackwatch.model.geometry import centre, corners, local_stretch, project
 from crackwatch.stitch.pairing import Pairing
 from crackwatch.stitch.sharpness import Clarity
@@ -74,10 +74,10 @@ class KeyframeSelector:
         return self._tracker.on_surface
 
     @property
-    def can_spare_frames(self) -> bool:
-        """While the camera is slow over one flat face, and one frame is as sharp as the next."""
+    def spare_frames(self) -> int:
+        """How many in a row it can do without, while the camera is slow over one flat face and all are as sharp."""
         steady = len(self._sharpness) == _STEADY_FRAMES and min(self._sharpness) > _STEADY * max(self._sharpness)
-        return steady and self._tracker.stride >= _LEISURELY_STRIDE
+        return min(self._tracker.stride - 1, MOST_SPARED) if steady and self._tracker.stride >= _LEISURELY_STRIDE else 0
 
     def step(self, frame: Frame, clarity: Clarity) -> Iterator[View]:
         """Only the sharpest of each few frames is tracked; the slower the camera, the more may pass."""
@@ -86,7 +86,7 @@ class KeyframeSelector:
         self._sharpness.append(clarity.sharpness)
         if self._tracker.disparity_px > _FLAT * max(frame.size):
             self._sharpness.clear()
-        if sum(1 + each.undecoded for each, _ in self._waiting) >= self._tracker.stride:
+        if sum(1 + each.spared for each, _ in self._waiting) >= self._tracker.stride:
             yield from self._paired(*max(self._waiting, key=lambda pair: pair[1].sharpness))
 
     def finish(self) -> Iterator[View]:
