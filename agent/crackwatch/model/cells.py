@@ -74,4 +74,11 @@ def from_outlines(polygons: Sequence[Points], size: Size) -> Mask:
 
 
 def hull(cells: Mask, size: Size) -> Points:
-    return cv2.convexHull(np.vstack(rings(cells, size)).astype(np.float32)).reshape(-1, 2).astype(float)
+    """The array is shared: do not write to it."""
+    return _hull(cells.tobytes(), size)
+
+
+@lru_cache(64)  # a patch asks again each time it is moved
+def _hull(cells: bytes, size: Size) -> Points:
+    corners = np.vstack(rings(np.frombuffer(cells, bool).reshape(cell_shape(size)), size))
+    return cv2.convexHull(corners.astype(np.float32)).reshape(-1, 2).astype(float)

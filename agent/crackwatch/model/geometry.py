@@ -66,8 +66,10 @@ def centre(size: Size) -> Points:
 
 def grid(size: Size, columns: int, rows: int) -> Points:
     """The centres of columns × rows equal cells, row by row."""
-    cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1).reshape(-1, 2)
-    return np.asarray((cells + 0.5) / (columns, rows) * size - 0.5)
+    points = np.empty((rows, columns, 2))
+    points[..., 0] = (np.arange(columns) + 0.5) / columns * size[0] - 0.5
+    points[..., 1] = (np.arange(rows)[:, None] + 0.5) / rows * size[1] - 0.5
+    return points.reshape(-1, 2)
 
 
 def inside(points: Points, size: Size) -> Array:

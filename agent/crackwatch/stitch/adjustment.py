@@ -19,7 +19,7 @@ _RIGID_KNOWN, _RIGID_ASSUMED = 0.002, 0.01  # the stretch or shear that counts a
 _TILT_RAD = 0.35
 _OUTLIER_FROM = 4.0  # standard errors
 _FALSE_FROM = 0.015  # of the frame's long side
-_STEPS, _HALVINGS, _WORTHWHILE = 20, 6, 0.995
+_STEPS, _STIFFENING, _EASING = 40, 10, 4
 _NUDGE = 1e-7
 _GENERATORS = np.eye(9)[:8].reshape(8, 3, 3)
 
@@ -80,10 +80,9 @@ class _Problem:
         unknowns = np.arange(8 * len(self.poses)).reshape(-1, 8)
         of_links = np.hstack([unknowns[self._older], unknowns[self._newer]])
         weighted = slopes / _softening(errors)[:, None]
-        # Slight damping holds the position, turn and scale, which nothing else fixes.
         terms = (
             (of_links, weighted @ slopes.swapaxes(1, 2), weighted @ errors[..., None]),
-            (unknowns, by_camera @ by_camera.swapaxes(1, 2) + np.eye(8), by_camera @ camera_errors[..., None]),
+            (unknowns, by_camera @ by_camera.swapaxes(1, 2), by_camera @ camera_errors[..., None]),
         )
         entries = [np.broadcast_arrays(blocks, own[:, :, None], own[:, None]) for own, blocks, _ in terms]
         values, rows, columns = (np.concatenate(parts, axis=None) for parts in zip(*entries, strict=True))
@@ -103,22 +102,23 @@ def _with_slopes(errors_of: Callable[[Array], Array], poses: Array) -> tuple[Arr
 
 
 def _solve(problem: _Problem) -> None:
-    """Gauss-Newton with one sparse factorisation a step. SciPy's `least_squares` has only an iterative sparse method,
-    which crawls along a chain of patches.
+    """Levenberg-Marquardt, with one sparse factorisation a step.
+
+    SciPy's `least_squares` has only an iterative sparse method, which crawls along a chain of patches.
     """
-    cost = problem.cost(problem.poses)
+    cost, damping = problem.cost(problem.poses), 1.0  # the least holds position, turn and scale, which are free
+    curvature, gradient = problem.normal_equations()
     for _ in range(_STEPS):
-        curvature, gradient = problem.normal_equations()
-        step = -scipy.sparse.linalg.spsolve(curvature, gradient)
+        step = -scipy.sparse.linalg.spsolve(
+            curvature + damping * scipy.sparse.identity(len(gradient), format="csc"), gradient
+        )
         if not -gradient @ step > 0.5 + 1e-3 * cost:
             return
-        before = cost
-        for poses in (problem.moved(step / 2**halvings) for halvings in range(_HALVINGS)):
-            if (tried := problem.cost(poses)) < cost:
-                problem.poses, cost = poses, tried
-                break
-        if cost > _WORTHWHILE * before:
-            return
+        if (tried := problem.cost(poses := problem.moved(step))) < cost:
+            problem.poses, cost, damping = poses, tried, max(damping / _EASING, 1)
+            curvature, gradient = problem.normal_equations()
+        else:
+            damping *= _STIFFENING
 
 
 def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]) -> list[Patch]:

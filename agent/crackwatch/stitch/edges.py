@@ -7,7 +7,15 @@ import numpy as np
 
 from crackwatch.arrays import Array, Homography, Points
 from crackwatch.model.cells import grown, marked
-from crackwatch.model.geometry import lengths, local_scale, local_stretch, project, similarity_between
+from crackwatch.model.geometry import (
+    facing,
+    lengths,
+    local_scale,
+    local_stretch,
+    project,
+    similarity,
+    similarity_between,
+)
 from crackwatch.model.keyframe import LevelSource, ScaleSource
 from crackwatch.model.patch import Edge, Patch
 from crackwatch.stitch.anchoring import close_pass
@@ -33,20 +41,32 @@ class Fold:
         self._ends = np.array([[project(patch.surface_from_frame, ends) for patch in pair] for *pair, ends in pairs])
         # A grazing view of either face puts the edge in the wrong place on it.
         self._doubt = np.array([max(patch.foreshortening for patch in pair) for *pair, _ in pairs])
+        self._on_edge = [other.surface_from_frame @ np.linalg.inv(one.surface_from_frame) for one, other, _ in pairs]
 
     def other_from_one(self, near: Points) -> Homography:
-        """Lays the first face flat beside the other. Long maps drift, so it holds best `near` a point of the first."""
-        return similarity_between(*self._best_sighting(near))
+        """Lays the first face flat beside the other.
+
+        Maps drift and keep some perspective, so it is exact only where the edge is nearest to a point of the first.
+        """
+        sighting, along = self._beside(near)
+        (start, end), flat = self._ends[sighting, 0], similarity_between(*self._ends[sighting])
+        foot = start + np.clip(along.real, 0, 1) * (end - start)
+        return np.asarray(
+            similarity(shift=project(facing(self._on_edge[sighting], foot), foot) - project(flat, foot)) @ flat
+        )
 
     def distance_from(self, point: Points) -> float:
         """Of a point of the first face."""
-        start, end = self._best_sighting(point)[0] @ (1, 1j)
-        return float(abs(((point @ (1, 1j) - start) / (end - start)).imag * (end - start)))
+        sighting, along = self._beside(point)
+        start, end = self._ends[sighting, 0]
+        return float(abs(along.imag) * lengths(end - start))
 
-    def _best_sighting(self, near: Points) -> Array:
+    def _beside(self, point: Points) -> tuple[int, complex]:
+        """The best sighting near a point, and the point's place along and across it, in its own lengths."""
         own = self._ends[:, 0]
-        distance = lengths(own.mean(axis=1) - near) / lengths(own[:, 1] - own[:, 0])
-        return np.asarray(self._ends[((1 + distance) * self._doubt).argmin()])
+        distance = lengths(own.mean(axis=1) - point) / lengths(own[:, 1] - own[:, 0])
+        start, end = own[sighting := int(((1 + distance) * self._doubt).argmin())] @ (1, 1j)
+        return sighting, complex((point @ (1, 1j) - start) / (end - start))
 
     @property
     def turn(self) -> complex:
