@@ -93,7 +93,9 @@ class Adjuster:
     def _adjust_newest(self, free: list[Patch]) -> None:
         links = self._map.links_of(free)
         held = {end for link in links for end in (link.older, link.newer)} - {patch.id for patch in free}
-        self._put(adjusted(free, [self._map.patches[patch_id] for patch_id in sorted(held)], links), _LEAST_MOVE)
+        solved = adjusted(free, [self._map.patches[patch_id] for patch_id in sorted(held)], links)
+        for patch in self._moved(solved, _LEAST_MOVE):
+            self._map.put(patch)
 
     def _take_whole(self, solved: list[Patch], false_links: list[Link], least_move: float) -> None:
         for link in false_links:
@@ -107,20 +109,17 @@ class Adjuster:
         ]
         anchor = anchoring(members, borrowed_heading(self._map, last.face.id))
         face = replace(last.face, shape=last.face.shape.scaled(float(anchor[0, 0])))
-        self._put(
-            [replace(each, face=face, surface_from_frame=anchor @ each.surface_from_frame) for each in members],
-            least_move,
-        )
+        members = [replace(each, face=face, surface_from_frame=anchor @ each.surface_from_frame) for each in members]
+        for patch in members if self._moved(members, least_move) else ():  # all, since they share the face's shape
+            self._map.put(patch)
 
-    def _put(self, patches: list[Patch], least_move: float) -> None:
-        moves = []
-        for patch in patches:
-            before, pose = self._map.patches[patch.id], patch.surface_from_frame
-            if not np.isfinite(pose).all():
-                return
-            moves.append(
-                lengths(project(pose @ np.linalg.inv(before.surface_from_frame), before.outline) - before.outline).max()
-            )
-        if max(moves) > least_move:
-            for patch in patches:
-                self._map.put(patch)
+    def _moved(self, patches: list[Patch], least_move: float) -> list[Patch]:
+        """Those that lie so far from where the map has them. None, if the adjustment failed."""
+        if not all(np.isfinite(patch.surface_from_frame).all() for patch in patches):
+            return []
+        return [patch for patch in patches if _move(self._map.patches[patch.id], patch) > least_move]
+
+
+def _move(before: Patch, after: Patch) -> float:
+    outline = project(after.surface_from_frame @ np.linalg.inv(before.surface_from_frame), before.outline)
+    return float(lengths(outline - before.outline).max())

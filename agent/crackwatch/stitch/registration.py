@@ -1,6 +1,8 @@
 """Finds the homography between two patches, or refuses to."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -16,6 +18,8 @@ from crackwatch.stitch.planes import Matches
 from crackwatch.stitch.texture import normalised
 
 _RATIO = 0.85
+_BLOCK_FEATURES = 256  # so that their likenesses stay in the processor's cache
+_FEW_BLOCKS = 4  # are not worth threads
 _LEAST_INLIERS = 12
 _TRACKED_ERROR_SHARE = 0.004  # of the frame's long side
 _BLOCK_PX = 24
@@ -41,18 +45,30 @@ class Registration:
     matches: int  # of features; none if only tracking ties the two
 
 
+def _two_best(likeness: Array) -> tuple[Array, Array, Array]:
+    """For each row: where the greatest is, its value, and the next greatest."""
+    best = np.arange(len(likeness)), likeness.argmax(axis=1)
+    top, likeness[best] = likeness[best], 0
+    return best[1], top, likeness.max(axis=1)
+
+
+@lru_cache(16)  # two photos are matched to divide them, to follow a face, and to join faces
+def _nearest(older: bytes, newer: bytes) -> tuple[Array, ...]:
+    known, sought = (unit(np.frombuffer(each, np.uint8).reshape(-1, 128)) for each in (older, newer))
+    blocks = np.array_split(sought, len(sought) // _BLOCK_FEATURES + 1)
+    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        found = (pool.map if len(blocks) > _FEW_BLOCKS else map)(lambda block: _two_best(block @ known.T), blocks)
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
 def matched(
     older: Features, newer: Features, asked: Array, expected: Points | None = None, radius_px: float = 0
 ) -> tuple[Array, Array]:
     """Indices into each of distinctive pairs, for the `asked` features of `newer`."""
     if len(asked) == 0 or len(older.points) < 2:
         return np.empty(0, int), np.empty(0, int)
-    likeness = unit(newer.descriptors[asked]) @ unit(older.descriptors).T
-    rows = np.arange(len(asked))
-    best = likeness.argmax(axis=1)
-    top = likeness[rows, best]
-    likeness[rows, best] = 0
-    good = 1 - top < _RATIO**2 * (1 - likeness.max(axis=1))
+    best, top, second = _nearest(older.descriptors.tobytes(), newer.descriptors[asked].tobytes())
+    good = 1 - top < _RATIO**2 * (1 - second)
     if expected is not None:
         good = (top > 0.75) & (lengths(older.points[best] - expected[asked]) < radius_px)
     # Many corners along one edge may pick the same partner.
