@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -17,6 +18,9 @@ import cv2
 import numpy as np
 from measuring import CRACKWATCH, KEPT, WALL, film, flight, machine, timed
 
+from crackwatch.capture.frame import MOST_SPARED
+from crackwatch.capture.gstreamer import gstreamer_camera
+from crackwatch.config import CameraSettings
 from crackwatch.ground.station.server import station
 from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import embedded_broker
@@ -24,6 +28,8 @@ from crackwatch.link.subscriber import subscribed
 from crackwatch.model.geometry import inside, project, resampled
 from crackwatch.simulate import scoring
 from crackwatch.simulate.flight import FPS, Camera, flight_over, poses, views
+from crackwatch.simulate.pier import pier_views
+from crackwatch.simulate.scenes import SCENES
 from crackwatch.simulate.strokes import crack_path
 from crackwatch.simulate.wall import TrueCrack, generate_wall
 
@@ -90,6 +96,30 @@ def latency() -> None:
             f"midpoint to subscriber {np.percentile(delays, 95):.2f} s "
             f"(95th percentile of {len(delays)}); "
             f"slowest event on the link {max(at - happened_at(event) for at, event in events):.2f} s. {said}"
+        )
+
+
+def turns() -> None:
+    """Live in 1080p, round corners and back to where the flight began."""
+    camera = Camera()
+    square = film("square-pier-1080p", lambda: SCENES["square-pier"](camera, 207, None).views())
+    drum = film("round-pier", lambda: pier_views(generate_wall((7000, 1200), 207, 6).image, camera, 1.25, 20, 207))
+    for video in (square, drum):
+        said = timed(*CRACKWATCH, "run", video, "--realtime", "--out", "OUT").output.splitlines()
+        print(f"{video.stem}: {said[0]} {said[1]}")
+
+
+def pipeline() -> None:
+    """What it costs to take 4K frames from GStreamer, which here only repeats one picture."""
+    caps, seconds = "video/x-raw,format=I420,width=3840,height=2160,framerate=30/1", 10
+    text = f"videotestsrc num-buffers=1 ! {caps} ! imagefreeze is-live=true num-buffers={seconds * FPS}"
+    for spare in (0, MOST_SPARED):
+        source, before = gstreamer_camera(text, CameraSettings(wait=False)), sum(os.times()[:4])
+        source.spare = spare
+        taken = sum(1 for _ in source.frames(None, lambda: False))
+        print(
+            f"sparing {spare} in a row: {taken * 3840 * 2160 * 1.5 / seconds / 1e6:.0f} MB/s, "
+            f"and {(sum(os.times()[:4]) - before) / seconds:.2f} of a core in both processes"
         )
 
 
@@ -199,26 +229,34 @@ def _review(folder: Path) -> None:
     )
 
 
-def thousand_cracks() -> None:
-    video = _flown_over("thousand", (17_000, 4100), _scattered((17_000, 4100), 250, 170), 100)
-    with tempfile.TemporaryDirectory() as scratch:
-        timing = timed(*CRACKWATCH, "run", video, "--out", out := Path(scratch, "out"))
-        print(f"survey: {timing.seconds:.1f} s, {timing.peak_mb:.0f} MB. {timing.output.splitlines()[1]}")
-        print(f"report: {timed(*CRACKWATCH, 'report', out).seconds:.1f} s")
-        print(
-            f"compare: {timed(*CRACKWATCH, 'compare', out, shutil.copytree(out, Path(scratch, 'copy'))).seconds:.1f} s"
-        )
-        print(f"edit: {timed(*CRACKWATCH, 'edit', out, '--finding', 1, '--verdict', 'rejected').seconds:.1f} s")
-        known, began = len(list(out.glob("keyframes/*"))), time.perf_counter()
-        agent = subprocess.Popen(
-            [*CRACKWATCH, "run", video.with_name("three-lanes.mp4"), "--realtime", "--out", out],
-            stdout=subprocess.DEVNULL,
-        )
-        eventually(lambda: len(list(out.glob("keyframes/*"))) > known)
-        print(f"resuming {known} keyframes: the first new one after {time.perf_counter() - began:.1f} s")
-        began = time.perf_counter()
-        agent.terminate()
-        print(f"SIGTERM: exit {agent.wait()} after {time.perf_counter() - began:.1f} s")
+def _commands_on(video: Path, scratch: Path) -> None:
+    out, live = scratch / "out", flight("three-lanes")
+    survey = timed(*CRACKWATCH, "run", video, "--out", out)
+    print(f"run: {survey.seconds:.1f} s, {survey.peak_mb:.0f} MB. {survey.output.splitlines()[1]}")
+    with embedded_broker() as url:
+        for name, *words in (
+            ("report", out),
+            ("compare", out, shutil.copytree(out, scratch / "copy")),
+            ("edit", out, "--finding", 1, "--verdict", "rejected"),
+            ("finish", out),
+            ("publish", out, "--mqtt", url),
+        ):
+            print(f"  {name}: {timed(*CRACKWATCH, name, *words).seconds:.1f} s")
+    known, began = len(list(out.glob("keyframes/*"))), time.perf_counter()
+    agent = subprocess.Popen([*CRACKWATCH, "run", live, "--realtime", "--out", out], stdout=subprocess.DEVNULL)
+    eventually(lambda: len(list(out.glob("keyframes/*"))) > known)
+    print(f"  resuming {known} keyframes: the first new one after {time.perf_counter() - began:.1f} s")
+    began = time.perf_counter()
+    agent.terminate()
+    print(f"  SIGTERM: exit {agent.wait()} after {time.perf_counter() - began:.1f} s")
+
+
+def few_and_many_cracks() -> None:
+    """Each command, on a wall of short cracks and on one with ten times as many."""
+    for name, size in (("hundred", (7000, 1160)), ("thousand", (17_000, 4100))):
+        print(f"{len(cracks := _scattered(size, 250, 170))} cracks")
+        with tempfile.TemporaryDirectory() as scratch:
+            _commands_on(_flown_over(name, size, cracks, 100), Path(scratch))
 
 
 def review() -> None:
@@ -311,7 +349,7 @@ def hour() -> None:
 
 if __name__ == "__main__":
     print(machine())
-    cases = (start_up, latency, length, photos, tenfold, thousand_cracks, review, fleet, hour)
+    cases = (start_up, latency, turns, pipeline, length, photos, tenfold, few_and_many_cracks, review, fleet, hour)
     for case in cases:
         if case.__name__ in sys.argv or len(sys.argv) == 1:
             case()

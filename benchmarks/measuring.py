@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,24 +52,33 @@ class Timing:
     output: str
 
 
+def _once(command: Sequence[object]) -> Timing:
+    with tempfile.TemporaryDirectory() as out:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            [out if word == "OUT" else str(word) for word in command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        assert process.stdout
+        output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"this failed: {command}")
+        return Timing(time.perf_counter() - began, usage.ru_maxrss / 1024, output.strip())
+
+
+def in_turn(*commands: Sequence[object], repeats: int = 3) -> list[Timing]:
+    """Each one's median run. They take turns, so that a slow spell of the machine falls on all alike.
+
+    OUT in a command stands for a new, empty folder.
+    """
+    rounds = [list(map(_once, commands)) for _ in range(repeats)]
+    return [sorted(runs, key=lambda run: run.seconds)[repeats // 2] for runs in zip(*rounds, strict=True)]
+
+
 def timed(*command: object, repeats: int = 1) -> Timing:
-    """The median run. OUT in the command stands for a new, empty folder."""
-    runs = []
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as out:
-            began = time.perf_counter()
-            process = subprocess.Popen(
-                [out if word == "OUT" else str(word) for word in command],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-            )
-            assert process.stdout
-            output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
-            runs.append(Timing(time.perf_counter() - began, usage.ru_maxrss / 1024, output.strip()))
-            if status:
-                raise SystemExit(f"this failed: {command}")
-    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+    return in_turn(command, repeats=repeats)[0]
 
 
 def machine() -> str:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from measuring import CRACKWATCH, KEPT, WALL, film, flight, machine, timed
+from measuring import CRACKWATCH, KEPT, WALL, film, flight, in_turn, machine, timed
 
 from crackwatch.capture.photos import find_photos
 from crackwatch.model.geometry import centre, lengths, project
@@ -25,11 +25,15 @@ def well_chosen_frames() -> str:
 
 
 def side_by_side(title: str, video: Path, model: Path) -> None:
-    floor, ours = timed(*_OTHER, "floor", video, repeats=3), timed(*CRACKWATCH, "run", video, "--out", "OUT", repeats=3)
+    run = [*CRACKWATCH, "run", video, "--out", "OUT"]
+    floor, ours, batch, paper = in_turn(
+        [*_OTHER, "floor", video],
+        run,
+        [*_OTHER, "batch", video, model, well_chosen_frames(), *WALL],
+        [*run, "--segmenter", "doc-cracknet"],
+    )
     frames = int(floor.output)
-    batch = timed(*_OTHER, "batch", video, model, well_chosen_frames(), *WALL, repeats=3)
     every_s = float(timed(*_OTHER, "every_frame", video, model, _SAMPLE).output) * frames
-    paper = timed(*CRACKWATCH, "run", video, "--out", "OUT", "--segmenter", "doc-cracknet")
     print(f"Three lanes of 1080p over {title}: {frames} frames, {frames / FPS:.1f} s of video")
     print(f"  crackwatch       {ours.seconds:6.2f} s, {ours.peak_mb:.0f} MB. {ours.output.splitlines()[1]}")
     for name, seconds, remark in (
@@ -61,10 +65,7 @@ def main() -> None:
         photo = find_photos(Path(data, "check/surfaces/images"))[-1]
         side_by_side(photo.path.name, flight("three-lanes-real", cracks=0, photo=photo.read()[0]), model)
     for name, other in (("Hovering", hovering), ("4K", large)):
-        floor, ours = (
-            timed(*_OTHER, "floor", other, repeats=3),
-            timed(*CRACKWATCH, "run", other, "--out", "OUT", repeats=3),
-        )
+        floor, ours = in_turn([*_OTHER, "floor", other], [*CRACKWATCH, "run", other, "--out", "OUT"])
         print(
             f"{name}: {int(floor.output) / FPS:.1f} s of video in {ours.seconds:.2f} s, "
             f"{ours.seconds / floor.seconds:.2f} times the floor"

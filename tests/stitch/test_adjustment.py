@@ -13,7 +13,7 @@ from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Link, Patch
 from crackwatch.simulate.flight import Camera, poses
 from crackwatch.stitch import adjuster
-from crackwatch.stitch.adjustment import adjusted_whole
+from crackwatch.stitch.adjustment import adjusted_whole, misfit_px
 from crackwatch.stitch.anchoring import anchoring, way_of
 from crackwatch.stitch.surface_map import SurfaceMap
 
@@ -65,6 +65,23 @@ def test_a_false_link_is_dropped_and_bends_nothing(seed, older, error_px):
     wrong = replace(wrong, older_points=wrong.older_points + np.array([0, error_px]))
     solved, false = adjusted_whole(patches, [*links, wrong])
     assert (false, worst_share(true, solved) < 0.005) == ([wrong], True)
+
+
+@pytest.mark.parametrize("error_px", [0.2, 1, 2])
+def test_views_that_came_round_a_corner_tilted_the_wrong_way_are_put_right(error_px):
+    def seen(yaw, x):
+        return poses(np.array([(x, 0.0), (x + 1, 0)]), Camera(SIZE, (yaw, 0)), 1)[0]
+
+    square, oblique = [seen(0, x) for x in (0, 100, 200, 300)], [seen(yaw, 300) for yaw in (30, 40, 45, 50, 55, 60, 65)]
+    mirrored, rng = seen(-30, 300) @ np.linalg.inv(oblique[0]), np.random.default_rng(1)
+    patches = [
+        Patch.whole(Keyframe(index, 0, index, SIZE, focal_px=Camera(SIZE).focal_px), None, pose)
+        for index, pose in enumerate([*square, *(mirrored @ pose for pose in oblique)])
+    ]
+    links = [link(square + oblique, older, older + 1, rng) for older in range(10)]
+    links[3] = replace(links[3], error_px=error_px)
+    solved, _ = adjusted_whole(patches, links)
+    assert max(misfit_px(dict(enumerate(solved)), each) for each in links) < 1
 
 
 def test_a_live_flight_goes_on_while_a_long_face_is_adjusted(monkeypatch):

@@ -42,10 +42,8 @@ class Feed:
         self._source, self._resume, self._gauges, self._controls = source, resume, gauges, controls
         self._prepare, self._stop, self._with_telemetry = Preparer(lens), stop, with_telemetry
         self._preparer = ThreadPoolExecutor(1, "prepare")
-        # A full queue holds the reader back: a file waits, a live source drops frames.
-        self._queue: queue.Queue[Future[PreparedView | None] | Alert | Subject] = queue.Queue(
-            1 if source.stills else 2 if source.live else 4
-        )
+        # A full queue holds the reader back: a file waits, a live source drops frames. It rides out a loop closure.
+        self._queue: queue.Queue[Future[PreparedView | None] | Alert | Subject] = queue.Queue(1 if source.stills else 6)
         self._watch = PictureWatch(live=source.live)
         self._abandoned = False
         self._error: Exception | None = None

@@ -18,8 +18,9 @@ from crackwatch.model.patch import Link, Patch
 _RIGID_KNOWN, _RIGID_ASSUMED = 0.002, 0.01  # the stretch or shear that counts as one standard error
 _TILT_RAD = 0.35
 _OUTLIER_FROM = 4.0  # standard errors
-_FALSE_FROM = 0.015  # of the frame's long side
+_STRAINED_FROM, _FALSE_FROM = 0.003, 0.015  # a link's misfit, as a share of the frame's long side
 _STEPS, _STIFFENING, _EASING = 40, 10, 4
+_GIVE = 100
 _NUDGE = 1e-7
 _GENERATORS = np.eye(9)[:8].reshape(8, 3, 3)
 
@@ -43,12 +44,14 @@ def _camera_errors(poses: Array, rigid: Array) -> Array:
 class _Problem:
     """Poses map rays onto the surface. Each free one changes by eight parameters; the free ones come first."""
 
-    def __init__(self, patches: Sequence[Patch], links: Sequence[Link], free: int) -> None:
+    def __init__(self, patches: Sequence[Patch], links: Sequence[Link], free: int, give: float = 1) -> None:
         place = {patch.id: index for index, patch in enumerate(patches)}
         self.free = free
         self.lenses = np.array([patch.keyframe.frame_from_rays for patch in patches])
         self.poses = np.array([patch.surface_from_frame for patch in patches]) @ self.lenses
-        self._rigid = np.array([_RIGID_KNOWN if patch.keyframe.focal_px else _RIGID_ASSUMED for patch in patches])
+        self._rigid = give * np.array(
+            [_RIGID_KNOWN if patch.keyframe.focal_px else _RIGID_ASSUMED for patch in patches]
+        )
         self._older, self._newer = np.array([(place[link.older], place[link.newer]) for link in links]).T
         self._seen = np.array([link.older_points for link in links])
         points = np.array([np.column_stack([link.newer_points, np.ones(len(link.newer_points))]).T for link in links])
@@ -121,11 +124,11 @@ def _solve(problem: _Problem) -> None:
             damping *= _STIFFENING
 
 
-def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link]) -> list[Patch]:
-    """The free patches with new poses. `held` are the others that the links name."""
+def adjusted(free: Sequence[Patch], held: Sequence[Patch], links: Sequence[Link], give: float = 1) -> list[Patch]:
+    """The free patches with new poses. `held` are the others that the links name. `give` makes cameras less rigid."""
     if not links:
         return list(free)
-    problem = _Problem([*free, *held], links, len(free))
+    problem = _Problem([*free, *held], links, len(free), give)
     _solve(problem)
     poses: Sequence[Homography] = problem.poses @ np.linalg.inv(problem.lenses)
     return [replace(patch, surface_from_frame=pose) for patch, pose in zip(free, poses, strict=False)]
@@ -142,15 +145,32 @@ def misfit_px(patches: Mapping[int, Patch], link: Link) -> float:
     return float(lengths(project(older_from_newer, link.newer_points) - link.older_points).mean()) - link.error_px
 
 
+def _misfits(members: Sequence[Patch], links: Sequence[Link], least: float) -> list[Link]:
+    """The worst first."""
+    patches = {patch.id: patch for patch in members}
+    misfits = [misfit_px(patches, link) / max(patches[link.older].keyframe.size) for link in links]
+    return [links[index] for index in np.argsort(misfits)[::-1] if misfits[index] > least]
+
+
+def _best_fit(members: Sequence[Patch], links: Sequence[Link]) -> list[Patch]:
+    """An oblique view also looks rigid when tilted the opposite way, and cannot get back while it must stay so."""
+    solved = adjusted(members, (), links)
+    if not _misfits(solved, links, _STRAINED_FROM):
+        return solved
+    squarest = min(solved, key=lambda patch: patch.foreshortening)  # it holds the perspective meanwhile
+    linked = adjusted([patch for patch in solved if patch is not squarest], [squarest], links, _GIVE)
+    linked.insert(solved.index(squarest), squarest)
+    freed = adjusted(linked, (), links)
+    return min(solved, freed, key=lambda each: cost(each, links))
+
+
 def adjusted_whole(members: Sequence[Patch], links: Sequence[Link]) -> tuple[list[Patch], list[Link]]:
     """All of a face's patches with new poses, and the links that the others contradict."""
     kept, false = list(links), list[Link]()
     while True:
-        patches = {patch.id: patch for patch in adjusted(members, (), kept)}
-        misfits = [misfit_px(patches, link) / max(patches[link.older].keyframe.size) for link in kept]
-        suspects = (kept[index] for index in np.argsort(misfits)[::-1] if misfits[index] > _FALSE_FROM)
+        suspects = _misfits(solved := _best_fit(members, kept), kept, _FALSE_FROM)
         if not (worst := next((link for link in suspects if _is_spare(link, kept)), None)):
-            return list(patches.values()), false
+            return solved, false
         kept.remove(worst)
         false.append(worst)
 
