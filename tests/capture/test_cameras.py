@@ -25,9 +25,9 @@ from support import (
 )
 
 from crackwatch.capture.cameras import without_secrets
-from crackwatch.capture.gstreamer import gstreamer_camera
+from crackwatch.capture.gstreamer import gstreamer_camera, keeping_newest
 from crackwatch.capture.sources import open_sources
-from crackwatch.config import CameraSettings, Settings
+from crackwatch.config import CameraSettings, Settings, load_settings
 from crackwatch.link.embedded_broker import free_port
 from crackwatch.simulate.flight import Camera, flight_over, views, write_video
 
@@ -137,7 +137,7 @@ def test_a_pipelines_frames_outlast_it_while_they_are_held_and_free_their_memory
 
 def test_a_pipeline_passes_over_what_can_be_spared_and_counts_what_its_reader_misses(need):
     need("gst-launch-1.0")
-    pipeline = "videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=30/1"
+    pipeline = "videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=30/1 ! videoconvert"
     source = gstreamer_camera(pipeline, CameraSettings(wait=False))
     source.spare = 3
     with closing(source.frames(None, lambda: False)) as frames:
@@ -147,6 +147,12 @@ def test_a_pipeline_passes_over_what_can_be_spared_and_counts_what_its_reader_mi
         source.spare = 0
         time.sleep(0.5)
         assert next(frames).index - last.index >= 15 and source.dropped >= 14
+
+
+@pytest.mark.parametrize("camera", ["csi", "usb", "rtsp"])
+def test_a_jetson_passes_over_frames_before_they_leave_its_hardware(camera):
+    elements = keeping_newest(load_settings(ROOT / f"deploy/jetson/{camera}.yaml").source).split("!")
+    assert [each.split()[0] for each in elements[-3:]] == ["queue", "nvvidconv", "video/x-raw,format=I420"]
 
 
 def test_a_pipelines_picture_is_in_colour_progressive_and_with_square_pixels(need):

@@ -37,10 +37,17 @@ def gstreamer_camera(pipeline: str, settings: CameraSettings) -> Camera:
         raise CrackwatchError("a GStreamer pipeline needs gst-launch-1.0; install gstreamer1.0-tools")
     try:
         # Quotes stay in place for GStreamer's own parser.
-        words = shlex.split(re.sub(r"!\s*appsink\b[^!]*$", "", pipeline), posix=False)
+        words = shlex.split(keeping_newest(re.sub(r"!\s*appsink\b[^!]*$", "", pipeline)), posix=False)
     except ValueError as error:
         raise CrackwatchError(f"the GStreamer pipeline cannot be read: {error}") from error
     return Camera(pipeline, partial(_launched, words), wait=settings.wait, ends=True)
+
+
+def keeping_newest(pipeline: str) -> str:
+    """Frames are passed over before the last converters, so that those stay in the hardware's memory."""
+    converters = re.search(r"!\s*(nvvidconv|videoconvert)\b[^!]*(!\s*(videoconvert|video/x-raw)\b[^!]*)*$", pipeline)
+    place = converters.start() if converters else len(pipeline)
+    return f"{pipeline[:place]} {_NEWEST} {pipeline[place:]}"
 
 
 def _environment() -> dict[str, str]:
@@ -71,7 +78,7 @@ def _sinks(frames: SharedFrames) -> list[str]:
     """With no queue, the two take turns. Standard output is no channel, since camera plug-ins write to it."""
     sink = "fdsink sync=false async=false"
     return (
-        f"{_NEWEST} {_PLAIN_FRAMES} ! tee name=crackwatch ! y4menc ! {sink} fd={frames.memory} "
+        f"{_PLAIN_FRAMES} ! tee name=crackwatch ! y4menc ! {sink} fd={frames.memory} "
         f"crackwatch. {_RING} ! {sink} fd={frames.bell}"
     ).split()
 
