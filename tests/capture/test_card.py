@@ -11,7 +11,7 @@ import PIL.Image
 import pillow_heif
 import pytest
 from PIL import ExifTags, TiffImagePlugin
-from support import command, crack, known_fault, read_survey, survey_of
+from support import command, crack, read_survey, survey_of
 
 from crackwatch import CrackwatchError, Settings
 from crackwatch.capture import photos
@@ -119,7 +119,6 @@ def test_heic_and_dng_are_read_or_the_extra_is_named(wall, tmp_path, monkeypatch
 
 
 @pytest.mark.lengthy
-@known_fault("a tip runs on into the grain")
 def test_a_crack_in_a_raw_photo_has_its_true_length(wall, tmp_path):
     save_dng(tmp_path / "1.dng", wall.image[:, :800, 1])
     (found,) = survey_of(tmp_path / "1.dng", tmp_path / "out")["cracks"]

@@ -11,6 +11,7 @@ _LOCAL_PX, _STRETCH_PX, _RULED_OVER_PX = 9, 61, 181
 _RULED_PX, _CROOKED_PX = 0.7, 2.5  # a line's scatter about a straight one
 _RULED_DOUBT = 1.6  # in log-odds
 _LONGEST_FAINT_PX = 240
+_TIP_PX, _BOLD, _INVISIBLE = 60, 20, 0.1  # the second is in grey levels, and the third a share of the line's darkness
 
 
 def _log_odds(probability: Array | float) -> Array:
@@ -40,6 +41,14 @@ def sure_points(line: Points, probability: Array, threshold: float) -> Array:
     locally = _running_mean(probability, _LOCAL_PX) > threshold
     # The long mean sags towards a faint stretch, where the short one must decide.
     return np.asarray(locally & scipy.ndimage.maximum_filter1d(evidence > _log_odds(threshold), _STRETCH_PX // 2))
+
+
+def invisible_tip(darkness: Array) -> int:
+    """How many of a line's first points show next to nothing. The segmenter may draw a crack on past its end."""
+    tip, rest = darkness[:_TIP_PX], darkness[_TIP_PX // 2 : 3 * _TIP_PX]
+    if len(darkness) < 2 * _TIP_PX or (usual := np.median(rest)) < _BOLD:
+        return 0
+    return int(np.cumsum([0, *(_INVISIBLE * usual - tip)]).argmax())
 
 
 def kept_runs(paths: Sequence[Array], sure: Sequence[Array]) -> Iterator[Array]:

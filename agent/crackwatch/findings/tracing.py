@@ -9,8 +9,8 @@ import skimage
 
 from crackwatch.arrays import Array, Grey, Mask, Points
 from crackwatch.findings.branches import trees
-from crackwatch.findings.pruning import kept_runs, sure_points
-from crackwatch.findings.width import STEP_PX, stated, widths_along
+from crackwatch.findings.pruning import invisible_tip, kept_runs, sure_points
+from crackwatch.findings.width import STEP_PX, darkness_along, stated, widths_along
 from crackwatch.infer.inspector import Inspection
 from crackwatch.model.geometry import path_length, resampled
 
@@ -101,8 +101,12 @@ def trace(grey: Grey, inspection: Inspection, threshold: float) -> Array:
     pixels, radii = _skeleton(crack_mask(inspection.probability, _FAINT_SHARE * threshold))
     traced = [np.empty(0, SAMPLE)]
     probability = _at_both_sizes(inspection, pixels)
-    for path in _judged_paths(pixels, radii, probability, inspection.probability.shape[1], threshold):
-        line = pixels[path].astype(float)
+    paths = list(_judged_paths(pixels, radii, probability, inspection.probability.shape[1], threshold))
+    is_fork = np.bincount(np.concatenate([np.empty(0, int), *paths])) > 1
+    for whole in paths:
+        darkness = darkness_along(grey, pixels[whole].astype(float), float(np.median(radii[whole])))
+        first, last = (0 if is_fork[whole[end]] else invisible_tip(darkness[::way]) for end, way in ((0, 1), (-1, -1)))
+        line = pixels[path := whole[first : max(len(whole) - last, first + 2)]].astype(float)
         # Pixel steps would add a twelfth to the length, and the bumps on a wide mask more.
         smooth = scipy.ndimage.gaussian_filter1d(
             line, max(1.5, float(np.median(radii[path])) / 3), axis=0, mode="nearest"

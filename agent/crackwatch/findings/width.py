@@ -133,6 +133,18 @@ def widths_along(grey: Grey, points: Points, radii: Array) -> tuple[Array, Array
     return results[0, reading], results[1, reading]
 
 
+def darkness_along(grey: Grey, points: Points, radius_px: float) -> Array:
+    """In grey levels, by how much each point of a line is darker than the concrete on both sides."""
+    beside = radius_px + np.array([2, 4, 6])
+    levels = _across(
+        grey,
+        points,
+        _normals(cv2.blur(points, (1, 9), borderType=cv2.BORDER_REPLICATE)),
+        np.concatenate([[-1, 0, 1], beside, -beside]),
+    )
+    return np.asarray(levels[:, 3:].mean(axis=1) - levels[:, :3].mean(axis=1))
+
+
 def _boldest_bar(grey: Grey, points: Points, normals: Points) -> tuple[int, int]:
     """The offset and half width of the dark bar near the line that stands out most from both its sides."""
     reach = 2 * _HALF_WIDTHS_PX[-1] + 2 * _OFF_LINE_PX
