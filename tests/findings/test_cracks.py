@@ -158,7 +158,7 @@ def test_a_gap_is_bridged_to_any_piece_but_a_doubtful_fragment_at_the_tip(piece_
     assert max(measure(figure, 1, None, Settings()).length_px for figure in figures) == pytest.approx(length_px, abs=4)
 
 
-@pytest.mark.parametrize(("tip_darkness", "length_px"), [(0, 300), (20, 340)])
+@pytest.mark.parametrize(("tip_darkness", "length_px"), [(0, 300), (15, 300), (35, 340)])
 def test_a_tip_ends_where_the_picture_shows_no_line(tip_darkness, length_px):
     mask, grey = np.zeros((200, 600), np.uint8), np.full((200, 600), 180, np.uint8)
     mask[99:102, 100:440], grey[99:102, 100:400], grey[99:102, 400:440] = 255, 80, 180 - tip_darkness

@@ -140,9 +140,7 @@ def test_black_bars_are_not_concrete(wall, tmp_path):
     assert survey["segments"][0]["coverage"]["area_px"] == pytest.approx((1120 + 600) * 450, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    "barrel", [0.12, pytest.param(0.3, marks=[known_fault("a crack comes out 12% long"), pytest.mark.lengthy])]
-)
+@pytest.mark.parametrize("barrel", [0.12, pytest.param(0.3, marks=pytest.mark.lengthy)])
 def test_a_wide_lens_is_no_round_pier(tmp_path, barrel):
     wall = generate_wall((2500, 1200), 62, [crack((650, 420), 60, 330), crack((1300, 720), -10, 500, 4, 1)])
     unbent = Camera((1060, 600))

@@ -11,7 +11,8 @@ _LOCAL_PX, _STRETCH_PX, _RULED_OVER_PX = 9, 61, 181
 _RULED_PX, _CROOKED_PX = 0.7, 2.5  # a line's scatter about a straight one
 _RULED_DOUBT = 1.6  # in log-odds
 _LONGEST_FAINT_PX = 240
-_TIP_PX, _BOLD, _INVISIBLE = 60, 20, 0.1  # the second is in grey levels, and the third a share of the line's darkness
+_TIP_PX, _BOLD = 60, 20  # only a line that is so many grey levels darker has its tips cut back
+_INVISIBLE = 0.22  # of its darkness: the grain, or a formwork line
 
 
 def _log_odds(probability: Array | float) -> Array:

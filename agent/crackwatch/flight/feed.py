@@ -43,7 +43,9 @@ class Feed:
         self._prepare, self._stop, self._with_telemetry = Preparer(lens), stop, with_telemetry
         self._preparer = ThreadPoolExecutor(1, "prepare")
         # A full queue holds the reader back: a file waits, a live source drops frames. It rides out a loop closure.
-        self._queue: queue.Queue[Future[PreparedView | None] | Alert | Subject] = queue.Queue(1 if source.stills else 6)
+        self._queue: queue.Queue[Future[PreparedView | None] | Alert | Subject] = queue.Queue(
+            1 if source.stills else 6 if source.live else 3
+        )
         self._watch = PictureWatch(live=source.live)
         self._abandoned = False
         self._error: Exception | None = None
