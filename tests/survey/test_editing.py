@@ -30,7 +30,8 @@ def photographed(folder, drawn, name="wall.png", **settings):
 def original(tmp_path_factory):
     """One photo, whose pixels are its segment's units. Crack 1 is the long one."""
     folder = tmp_path_factory.mktemp("photo")
-    assert [round(each["length_px"], -2) for each in photographed(folder, [LONG, SHORT])["cracks"]] == [1100, 300]
+    found = [each["length_px"] for each in photographed(folder, [LONG, SHORT])["cracks"]]
+    assert found == pytest.approx([LONG.length_px, SHORT.length_px], rel=0.03)
     return folder / "out"
 
 
