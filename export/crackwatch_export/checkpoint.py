@@ -58,7 +58,8 @@ class Checkpoint:
                 raise CrackwatchError(f"{start_from} holds {source.name}, not {name}")
             weights = network.state_dict()
             for key, value in source.network.state_dict().items():
-                if value.shape == weights[key].shape:
+                by_class = name == "area-net" and key.startswith("head.")
+                if value.shape == weights[key].shape and not by_class:
                     weights[key].copy_(value)
                 elif value.shape[1:] == weights[key].shape[1:]:  # a row for each class
                     for row, kind in enumerate(classes):

@@ -46,7 +46,8 @@ def _train(arguments: Namespace) -> None:
 
     from crackwatch_export import plans
     from crackwatch_export.checkpoint import Checkpoint
-    from crackwatch_export.data import area_samples, samples
+    from crackwatch_export.data import samples
+    from crackwatch_export.data.areas import sources as area_sources
     from crackwatch_export.training import Budget, train
 
     torch.manual_seed(arguments.seed)
@@ -57,16 +58,16 @@ def _train(arguments: Namespace) -> None:
         raise CrackwatchError(f"the data has no class {unknown.pop()}; it has {', '.join(classes)}")
     classes = [name for name in classes if name in {"crack", *(arguments.classes or classes)}]
     if arguments.network == "area-net":
-        classes = plans.area_classes(classes)
+        classes = list(area_sources.CLASSES) if project_data else plans.area_classes(classes)
     state = Checkpoint.begin(arguments.network, arguments.checkpoint, classes, arguments.start_from)
     budget = Budget(arguments.steps and math.ceil(arguments.steps), arguments.minutes, arguments.cool_down)
     if arguments.paper:
         plans.follow_paper(state, photos, budget, arguments.checkpoint, arguments.seed)
     elif state.name == "area-net":
         areas = (
-            area_samples.project_sources(arguments.data[0])
+            area_sources.project_sources(arguments.data[0])
             if project_data
-            else area_samples.own_sources(photos, classes)
+            else area_sources.own_sources(photos, classes)
         )
         train(state, plans.area_plan(state.network, areas, arguments.seed + state.step), budget, arguments.checkpoint)
     elif budget.left(state) > 0:
@@ -113,7 +114,9 @@ def _evaluate(arguments: Namespace) -> None:
     from crackwatch.config import load_settings
     from crackwatch_export.evaluation.report import evaluate
 
-    settings = load_settings(arguments.config, detector=arguments.detector, areas=arguments.areas)
+    settings = load_settings(
+        arguments.config, detector=arguments.detector, areas=arguments.areas, materials=arguments.materials
+    )
     evaluate(arguments.sets, arguments.segmenter or [settings.segmenter], settings, arguments.out)
     print(f"All figures and the worst cases are in {arguments.out}.")
 
@@ -178,6 +181,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     evaluate.add_argument("--detector", help="an ONNX file instead of the shipped detector")
     evaluate.add_argument("--areas", help="an ONNX file instead of the shipped area model, or none")
+    evaluate.add_argument("--materials", help="likewise for telling concrete from the rest")
     evaluate.add_argument("--config", help="the agent's YAML settings")
     evaluate.set_defaults(handler=_evaluate)
 

@@ -8,7 +8,7 @@ from typing import Any
 from crackwatch.config import Settings, load_settings
 from crackwatch.errors import CrackwatchError
 from crackwatch_export.checkpoint import SHIPPED, Checkpoint
-from crackwatch_export.data import area_samples
+from crackwatch_export.data.areas import sources as area_sources
 from crackwatch_export.data.labels import Labels
 from crackwatch_export.data.samples import own_sources
 from crackwatch_export.evaluation.report import score_set
@@ -44,7 +44,7 @@ def finetune(photos: list[Labels], out: Path, minutes: float, segmenter: str) ->
             name, path, area_classes(classes) if role == "areas" else classes, SHIPPED / f"{name}.pt"
         )
         if role == "areas":
-            plan = area_plan(state.network, area_samples.own_sources(kept, state.classes), state.step)
+            plan = area_plan(state.network, area_sources.own_sources(kept, state.classes), state.step)
         else:
             pace = _PACE if len(state.classes) == 1 else 0.5
             plan = dense_plan(state.network, own_sources(kept, classes), state.step, pace)

@@ -11,7 +11,9 @@ from crackwatch.arrays import Grey, Image
 from crackwatch.errors import CrackwatchError
 from crackwatch.model.findings import kind_of
 from crackwatch_export.checkpoint import Checkpoint
-from crackwatch_export.data import area_samples, samples
+from crackwatch_export.data import samples
+from crackwatch_export.data.areas.samples import AreaSampleMaker
+from crackwatch_export.data.areas.sources import DEFECTS, AreaSources
 from crackwatch_export.data.formats import Colour, read_labels
 from crackwatch_export.data.labels import Labels, is_crack
 from crackwatch_export.data.patches import PatchMaker
@@ -67,14 +69,14 @@ def dense_plan(network: Network, sources: list[samples.Source], seed: int, pace:
     return Plan(usable_sample, network.loss, network.batch_size, network.learning_rate * pace)
 
 
-def area_plan(network: Network, sources: area_samples.AreaSources, seed: int, pace: float = 1.0) -> Plan:
-    maker = area_samples.AreaSampleMaker(sources, seed, network.sample_px)
+def area_plan(network: Network, sources: AreaSources, seed: int, pace: float = 1.0) -> Plan:
+    maker = AreaSampleMaker(sources, seed, network.sample_px)
     return Plan(maker.sample, network.loss, network.batch_size, network.learning_rate * pace, warm_up_steps=15)
 
 
 def area_classes(names: Sequence[str]) -> list[str]:
     """The shipped ones first, so that they are never forgotten."""
-    return list(dict.fromkeys([*area_samples.CLASSES, *(kind_of(name) for name in names if not is_crack(name))]))
+    return list(dict.fromkeys([*DEFECTS, *(kind_of(name) for name in names if not is_crack(name))]))
 
 
 def follow_paper(

@@ -67,7 +67,7 @@ def train(state: Checkpoint, plan: Plan, budget: Budget, out: Path) -> None:
     half = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
     network = state.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser, first_step = _optimiser(state, plan), 0 if state.optimiser else state.step
-    pool = MiningPool(plan.sample, network.fresh_share, state.step)
+    pool = MiningPool(plan.sample, network.fresh_share, state.step, upright=network.upright)
     losses: list[float] = []
     stepped_at = saved_at = logged_at = budget.clock()
     while (left := budget.left(state)) > 0:

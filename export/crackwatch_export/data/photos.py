@@ -33,13 +33,20 @@ class LabelledPhoto:
     image: Image
     crack: Grey  # 255 on a crack
     trust: Grey  # 255 where the label is sure, 0 where it is unknown
-    regions: Array | None = None  # uint16, a bit for each class; the crack's bit is for boxes without an outline
+    regions: Array | None = None  # a bit for each class; the crack's bit is for boxes without an outline
+    doubtful: Array | None = None  # for the area model: the same bits, where that class's label may be wrong
+
+    @classmethod
+    def of_areas(cls, image: Image, regions: Array, doubtful: Array) -> "LabelledPhoto":
+        """It says nothing of cracks."""
+        nothing = np.zeros(regions.shape, np.uint8)
+        return cls(image, nothing, nothing, regions, doubtful)
 
     def layers(self) -> list[Array]:
-        return [self.image, self.crack, self.trust, *([] if self.regions is None else [self.regions])]
+        return [each for each in (self.image, self.crack, self.trust, self.regions, self.doubtful) if each is not None]
 
 
-def _pictures(folder: Path) -> Iterator[Labels]:
+def pictures(folder: Path) -> Iterator[Labels]:
     if not (paths := files_in(folder)):
         raise CrackwatchError(f"no pictures in {folder}; docs/training.md gives the data folder's layout")
     return map(Labels.of, paths)
@@ -126,7 +133,7 @@ def own_photo(labels: Labels, classes: Sequence[str]) -> LabelledPhoto:
 
 def walls(root: Path, labeller: Labeller | None) -> Iterator[LabelledPhoto]:
     """Sound tiles are negatives. Cracked tiles have no masks: they are model-labelled, or else unknown."""
-    for picture in _pictures(root / "sdnet-walls" / "images"):
+    for picture in pictures(root / "sdnet-walls" / "images"):
         path, image = picture.path, picture.image
         rows = (root / "sdnet-walls" / "tiles" / f"{path.stem}.txt").read_text("utf-8-sig").split()
         tiles = np.array([[digit == "1" for digit in row] for row in rows], np.uint8)
@@ -150,7 +157,7 @@ def _sound(image: Image) -> LabelledPhoto:
 
 
 def textures(root: Path) -> Iterator[LabelledPhoto]:
-    return (_sound(picture.image) for picture in _pictures(root / "textures"))
+    return (_sound(picture.image) for picture in pictures(root / "textures"))
 
 
 def generated_walls() -> Iterator[LabelledPhoto]:

@@ -12,8 +12,9 @@ _FADING = 0.5  # each repeat halves a sample's claim, so that a wrong label cann
 
 
 class MiningPool:
-    def __init__(self, make: Callable[[], LabelledPhoto], fresh_share: float, seed: int) -> None:
-        self._make, self._fresh_share = make, fresh_share
+    def __init__(self, make: Callable[[], LabelledPhoto], fresh_share: float, seed: int, *, upright: bool) -> None:
+        """`upright` samples are mirrored only from left to right."""
+        self._make, self._fresh_share, self._upright = make, fresh_share, upright
         self._rng = np.random.default_rng(seed)
         self._samples: dict[int, LabelledPhoto] = {}
         self._losses = np.zeros(_CAPACITY)
@@ -41,8 +42,8 @@ class MiningPool:
 
     def _mirrored(self, sample: LabelledPhoto) -> LabelledPhoto:
         layers = sample.layers()
-        if self._rng.random() < 0.5:
+        if not self._upright and self._rng.random() < 0.5:
             layers = [cv2.transpose(layer) for layer in layers]
-        if (axis := int(self._rng.integers(-1, 3))) < 2:
+        if (axis := int(self._rng.integers(1 if self._upright else -1, 3))) < 2:
             layers = [cv2.flip(layer, axis) for layer in layers]
         return LabelledPhoto(*layers)

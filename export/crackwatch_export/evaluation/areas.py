@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from crackwatch.infer.areas import AreaFinder
+from crackwatch.findings.finder import CrackFinder
 from crackwatch.model.findings import kind_of
 from crackwatch_export.data.labels import Labels
 
@@ -14,17 +14,18 @@ _LARGE, _FOUND, _FLAGGED = 0.03, 0.25, 0.01  # of the picture; of the labelled a
 
 
 def score_areas(
-    photos: Iterable[Labels], finder: AreaFinder, masks_show: str | None = None
+    photos: Iterable[Labels], finder: CrackFinder, masks_show: str | None = None
 ) -> dict[str, dict[str, float]]:
     """By kind. `masks_show` names the kind of plain grey masks, which are otherwise cracks."""
     sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for labels in photos:
-        sightings = finder(labels.image)
+        _, areas = finder.areas_in(labels.image, cv2.cvtColor(labels.image, cv2.COLOR_BGR2GRAY), [])
+        defects = [each.finding for each in areas.counted.values()]
         names = {kind_of(name): name for name in (*labels.masks, *labels.bare_boxes)} | {masks_show: "crack"}
-        for kind in finder.kinds:
+        for kind in finder.inspector.areas.kinds if finder.inspector.areas else ():
             drawn, true = np.zeros(labels.size[::-1], np.uint8), labels.region(names.get(kind_of(kind), ""))
-            for each in (each for each in sightings if each.kind == kind):
-                cv2.fillPoly(drawn, [each.outline.round().astype(np.int32)], (1,))
+            for each in (each for each in defects if each.kind == kind):
+                cv2.fillPoly(drawn, [np.round(each.outline).astype(np.int32)], (1,))
             found = drawn > 0
             large = bool(true.mean() > _LARGE)
             sums[kind].update(

@@ -15,7 +15,6 @@ import numpy as np
 from crackwatch.arrays import Image, Points
 from crackwatch.config import Settings
 from crackwatch.findings.finder import CrackFinder
-from crackwatch.infer.areas import AreaFinder
 from crackwatch.infer.inspector import Inspection
 from crackwatch.infer.networks import Detector
 from crackwatch.simulate.scoring import centreline, within
@@ -25,6 +24,7 @@ from crackwatch_export.data.photos import disc
 from crackwatch_export.evaluation.areas import score_areas
 from crackwatch_export.evaluation.boxes import BoxScore
 from crackwatch_export.evaluation.masks import TOLERANCE_PX, MaskScore, Truth, ridge_probability
+from crackwatch_export.evaluation.materials import has_elements, score_materials
 from crackwatch_export.evaluation.widths import score_widths
 
 _log = logging.getLogger(__name__)
@@ -69,13 +69,16 @@ def _score_segmenter(
     alone = CrackFinder(settings.model_copy(update={"cracks": settings.cracks.model_copy(update={"gate": 0})}))
     score, alone_length, lost_length = MaskScore(tolerance_px), 0, 0
     cases: list[tuple[int, Image]] = []
+    left_out: list[float] = []
     for labels in photos:
         path, image, truth = labels.path, labels.image, Truth.of(labels.crack())
         if segmenter == RIDGE:
             gated = whole = Inspection(np.empty(0), ridge_probability(image), [])
         else:
             gated, whole = finder.inspector.inspect(image), alone.inspector.inspect(image)
-        line = score.add(finder.judge(image, gated), whole.probability, truth)
+        findings = finder.judge(image, gated)
+        left_out.append(findings.left_out.mean())
+        line = score.add(findings, whole.probability, truth)
         same = np.array_equal(gated.probability, whole.probability)
         ungated = (
             line if same else centreline(finder.judge(image, replace(gated, probability=whole.probability)).mask > 0)
@@ -86,7 +89,10 @@ def _score_segmenter(
             : _SHEET_COLUMNS * _SHEET_ROWS
         ]
     cv2.imencode(".jpg", _sheet(cases))[1].tofile(sheet)
-    return score.figures() | {"length_lost_to_gate": lost_length / max(alone_length, 1)}
+    return score.figures() | {
+        "length_lost_to_gate": lost_length / max(alone_length, 1),
+        "left_out": float(np.mean(left_out)),
+    }
 
 
 def _score_areas(
@@ -94,7 +100,7 @@ def _score_areas(
 ) -> dict[str, Any]:
     if settings.areas.lower() == "none":
         return {}
-    figures = score_areas(photos, AreaFinder(settings.areas, settings.backend), masks_show)
+    figures = score_areas(photos, CrackFinder(settings), masks_show)
     for kind, own in figures.items():
         _log.info(
             "%s: %s IoU %.3f; of %d large ones, %d found; of %d photos without, %d flagged", name, kind, *own.values()
@@ -123,10 +129,10 @@ def score_set(
         report["segmenters"][segmenter] = figures
         _log.info(
             "%s: %s centreline F1 %.3f (precision %.3f, recall %.3f), pixel F1 %.3f, "
-            "best balanced-patch F1 %.4f, %.2f false cracks/Mpx, gate loses %.1f%%",
+            "best balanced-patch F1 %.4f, %.2f false cracks/Mpx, gate loses %.1f%%, %.1f%% left out",
             name, Path(segmenter).stem, *figures["centreline"].values(), figures["pixel_f1"],
             max(each["f1"] for each in figures["balanced_patches"].values()),
-            figures["false_cracks_per_mpx"], 100 * figures["length_lost_to_gate"],
+            figures["false_cracks_per_mpx"], 100 * figures["length_lost_to_gate"], 100 * figures["left_out"],
         )  # fmt: skip
     return report
 
@@ -155,6 +161,10 @@ def evaluate(sets: list[Path], segmenters: list[str], settings: Settings, out: P
         if given.suffix.lower() == ".csv":
             report["widths"] = figures = score_widths(given)
             _log.info("widths: %s", ", ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+            continue
+        if has_elements(given):
+            report["materials"] = figures = score_materials(given, CrackFinder(settings))
+            _log.info("materials: %s", ", ".join(f"{key} {value:.3g}" for key, value in figures.items()))
             continue
         if not given.exists() and (named := re.fullmatch(r"(.+)@([a-z_]{3,})", str(given))):
             name = Path(named[1]).name

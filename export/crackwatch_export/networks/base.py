@@ -23,6 +23,7 @@ class Network(nn.Module, ABC):
     batch_size: int
     fresh_share: float  # of each batch; the rest are mined hard examples
     learning_rate: float
+    upright = False  # whether up and down mean something to it
     defaults: ClassVar[dict[str, float]]  # of the agent's settings, stated in the ONNX file
     front: nn.Module
 
