@@ -218,7 +218,15 @@ components:
           - {type: 'null'}
           default: null
           title: Position S
-      required: [format, time, survey, seq, bridge, element, face, kind, text, crack_id, defect_id, rule, segment, box, position_s]
+        cause:
+          anyOf:
+          - {type: string}
+          - {type: 'null'}
+          default: null
+          description: Why a place is `not_inspected`
+          title: Cause
+      required: [format, time, survey, seq, bridge, element, face, kind, text, crack_id, defect_id, rule, segment, box, position_s,
+        cause]
       title: AlertEvent
       type: object
     Command:
@@ -710,7 +718,49 @@ components:
             type: array
           title: Outlines
           type: array
-      required: [segment, surface_from_frame, outlines]
+        unreadable:
+          description: Likewise of its concrete that is illegible
+          items:
+            items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              type: array
+            minItems: 1
+            type: array
+          title: Unreadable
+          type: array
+        burnt_out:
+          description: Of glare, which may be concrete or sky
+          items:
+            items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              type: array
+            minItems: 1
+            type: array
+          title: Burnt Out
+          type: array
+        foreign:
+          description: Of steel and surroundings, which are no gap
+          items:
+            items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              - {maximum: 100000000.0, minimum: -100000000.0, type: number}
+              type: array
+            minItems: 1
+            type: array
+          title: Foreign
+          type: array
+      required: [segment, surface_from_frame, outlines, unreadable, burnt_out, foreign]
       title: PatchPlacement
       type: object
     Placement:

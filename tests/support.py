@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 from paho.mqtt.client import Client
@@ -22,13 +23,17 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 import crackwatch
 from crackwatch.config import LinkSettings
+from crackwatch.ground.station.live_survey import LiveSurvey
 from crackwatch.link.client import Broker
 from crackwatch.link.embedded_broker import free_port
+from crackwatch.link.picture_queue import PictureQueue
 from crackwatch.link.subscriber import subscribed
+from crackwatch.model.geometry import resampled
+from crackwatch.model.judgement import STEEL, SURROUNDINGS
 from crackwatch.simulate import scoring
-from crackwatch.simulate.flight import Camera, views, write_video
+from crackwatch.simulate.flight import Camera, poses, views, write_video
 from crackwatch.simulate.strokes import crack_path
-from crackwatch.simulate.wall import TrueCrack, Wall
+from crackwatch.simulate.wall import TrueCrack, Wall, generate_wall
 from crackwatch.survey.events import TOLERANCES
 from crackwatch.survey.reviewed import ReviewedSurvey
 from crackwatch.survey.store import Store
@@ -279,3 +284,36 @@ class Relay:
 
     def close(self):
         self.cut([self.server, *self.sockets])
+
+
+def live_gaps(folder):
+    """Those that the ground station would draw from the survey's messages."""
+    with Store.open(folder) as store:
+        live, pictures = LiveSurvey("drone", store.survey_id), PictureQueue(store)
+        pictures.add_all()
+        while pictures:
+            live.take(*pictures.take(1e9))
+    return [np.array(gap) for segment in live.changes(0)["segments"] for gap in segment["gaps"]]
+
+
+CRACK_UNDER_BLUE = crack((1080, 370), -8, 380, 3, 2)
+
+
+def blue_wall_survey(folder):
+    """A flight over a wall with a patch of blue paint, by a model that takes all that is blue for steel."""
+    graph = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        blue (uint8[batch, height, width, 3] tiles) => (float[batch, 2, height, width] output)
+            <float[2, 3, 1, 1] blueness = {1, 0, -1, 0, 0, 0}, float[2] least = {-25, -25}> {
+            values = Cast <to = 1> (tiles)
+            planes = Transpose <perm = [0, 3, 1, 2]> (values)
+            logits = Conv (planes, blueness, least)
+            output = Sigmoid (logits)
+        }""")
+    onnx.helper.set_model_props(graph, {"task": "areas", "names": str({0: STEEL, 1: SURROUNDINGS}), "imgsz": "[320]"})
+    onnx.save(graph, folder / "blue.onnx")
+    image = generate_wall((2200, 700), 94, [crack((450, 200), 75, 300, 4), CRACK_UNDER_BLUE]).image
+    image[205:495, 1000:1560] = image[205:495, 1000:1560] * (1, 0.85, 0.6)
+    camera, path = Camera(size=(800, 450), sway=0.3), resampled(np.array([(440.0, 350), (1760, 350)]), 30)
+    write_video(folder / "blue.mp4", views(image, poses(path, camera, 1), camera, 1))
+    survey_of(folder / "blue.mp4", folder / "out", mm_per_px=0.5, materials=str(folder / "blue.onnx"))
+    return folder / "out"

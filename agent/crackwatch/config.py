@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Angle = Annotated[float, Field(ge=0, le=90)]
 
 _MAX_FILE_BYTES = 100_000
-_PATH_KEYS = ("out", "detector", "segmenter", "areas", "source", "calibration")
+_PATH_KEYS = ("out", "detector", "segmenter", "areas", "materials", "source", "calibration")
 
 
 def default_device() -> str:
@@ -149,6 +149,7 @@ class Settings(_Section):
     detector: str = "yolo11n-simam"
     segmenter: str = "wide-cracknet"
     areas: str = "area-net"
+    materials: str = "area-net"
     defect_confidence: Annotated[float, Field(gt=0, le=1)] = 0.25
     backend: Backend = "auto"
     mavlink: str | None = None

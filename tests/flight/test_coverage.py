@@ -6,7 +6,7 @@ import re
 import cv2
 import numpy as np
 import pytest
-from support import command, crack, events, known_fault, read_survey, survey_of
+from support import command, crack, events, read_survey, survey_of
 
 import crackwatch
 from crackwatch.model.geometry import resampled
@@ -57,12 +57,7 @@ def test_a_hole_wider_than_a_frame_is_a_gap(tmp_path):
     ).read_text("utf-8")
 
 
-LOST_IN_THE_GUST = known_fault(
-    "it loses track, so the stretch is no gap on either map", cv2.__version__.startswith("4.8")
-)
-
-
-@pytest.mark.parametrize("fault", ["out of focus", pytest.param("gust", marks=LOST_IN_THE_GUST), "dark"])
+@pytest.mark.parametrize("fault", ["out of focus", "gust", "dark"])
 def test_concrete_that_went_by_in_poor_pictures_is_a_gap_and_the_pilot_is_told(pictures, tmp_path, fault):
     spoilt = (SPOILERS[fault](view) if index in MIDDLE else view for index, view in enumerate(pictures))
     survey = surveyed_from(spoilt, tmp_path, mm_per_px=0.4)

@@ -61,7 +61,7 @@ def test_one_and_a_quarter_turns_round_a_square_pier_close_the_loop(pier):
 
 
 @pytest.mark.lengthy
-@known_fault("a strip of background stays beside one face's edge")
+@known_fault("a strip of background at the frame's very edge is too thin for the model, and stays beside one face")
 def test_sky_and_landscape_are_not_drawn(pier):
     _, survey, out = pier
     for segment in survey["segments"]:

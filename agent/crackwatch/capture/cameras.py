@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import av
 
@@ -23,8 +24,17 @@ _log = logging.getLogger(__name__)
 TIMEOUTS_S = (5.0, 2.0)  # to open, to read
 _RETRY_S = 0.5
 _HELD_FRAMES = 6  # rides out a scheduling hiccup; older frames are dropped
+_DECODERS = 2  # each works on a frame, and so adds a frame's delay
 
-Pictures = Iterable[tuple[av.VideoFrame, int, int]]  # each with the numbers of those spared and missed before it
+
+class Picture(NamedTuple):
+    content: av.VideoFrame
+    spared: int = 0  # how many were passed over just before it
+    missed: int = 0  # and how many were lost
+    damaged: bool = False
+
+
+Pictures = Iterable[Picture]
 Opener = Callable[[Callable[[], int]], AbstractContextManager[Pictures]]  # it is told how many it may spare
 
 
@@ -89,13 +99,15 @@ class Camera(Source):
             reason = "the stream ended"
             try:
                 with self._opener(lambda: self.spare) as pictures:
-                    for picture, spared, missed in pictures:
+                    for picture, spared, missed, damaged in pictures:
                         if stopped():
                             return
                         index, seen, last_reason = index + 1 + spared + missed, True, None
                         self.dropped += missed
                         frame = as_frame(picture, index, time.monotonic() - began_at)
-                        yield replace(frame, telemetry=Telemetry(time=utc_now()), spared=spared)
+                        if damaged and (problem := f"{self.name} sent damaged pictures") not in self.problems:
+                            self.problems.append(problem)
+                        yield replace(frame, telemetry=Telemetry(time=utc_now()), spared=spared, damaged=damaged)
                 if self._ends and seen:
                     return
             except (av.FFmpegError, OSError) as error:
@@ -113,7 +125,10 @@ class Camera(Source):
 @contextmanager
 def _opened(name: str, kind: str | None, options: dict[str, str], _spare: Callable[[], int]) -> Iterator[Pictures]:
     with av.open(name, "r", kind, options, timeout=TIMEOUTS_S) as container:
-        yield ((picture, 0, 0) for picture in decoded(container, lambda: None)) if container.streams.video else ()
+        for stream in container.streams.video:
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "FRAME", _DECODERS
+        pictures = decoded(container) if container.streams.video else ()
+        yield (Picture(picture, damaged=damaged) for picture, damaged in pictures)
 
 
 def rtsp_camera(url: str, settings: CameraSettings) -> Camera:

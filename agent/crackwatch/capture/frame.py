@@ -27,6 +27,8 @@ class Frame:
     jpeg: bytes | None = None  # a photo's own file, where it is one
     timestamp: int | None = None  # the container's, to seek back to this frame
     spared: int = 0  # frames just before it that the source passed over
+    damaged: bool = False  # data was lost on its way, so the decoder has guessed parts of it
+    flickers: bool = False  # a lamp's bands have been evened out
     read_at: float = field(default_factory=time.monotonic)
 
     @property

@@ -18,7 +18,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from crackwatch.capture.cameras import Pictures
+from crackwatch.capture.cameras import Picture, Pictures
 from crackwatch.capture.frame import MAX_PIXELS
 from crackwatch.capture.video import plain
 
@@ -52,7 +52,8 @@ class SharedFrames:
         while self._listen(1, next_s if header else first_s):
             rung_at, length = time.monotonic(), os.lseek(self.memory, 0, os.SEEK_CUR) - slot * _SLOT_BYTES
             header = header or _Header(os.pread(self.memory, _HEADER_BYTES, 0))
-            yield plain(self._stored(slot, length, header), header.aspect, interlaced=header.interlaced), spared, missed
+            content = plain(self._stored(slot, length, header), header.aspect, interlaced=header.interlaced)
+            yield Picture(content, spared, missed)
             if spared := spare() if header.fps >= _LEAST_FPS else 0:
                 time.sleep(max(rung_at + (spared + 1) / header.fps - time.monotonic(), 0))
             missed = max(int((time.monotonic() - rung_at) * header.fps) - spared - 1, 0)

@@ -13,13 +13,16 @@ import av
 import av.filter
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import ColorRange
 
 from crackwatch.capture.dji_subtitles import Subtitles
+from crackwatch.capture.flicker import evened, row_gains
 from crackwatch.capture.frame import MAX_PIXELS, MOST_SPARED, Bookmark, Frame, Source, fingerprint
 from crackwatch.errors import CrackwatchError, UnreadableError
 
 _PLANAR_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "idf", "adf"}  # FFmpeg would draw these files' characters
+_VIDEO_BLACK = 16  # the luma of no light, unless the picture uses the full range
 _USUAL_FPS, _MOST_STRETCH = 30, 3
 _DECODERS = 8  # each works on a frame, so decoding goes on while a frame is tracked
 # Cameras write tags in any encoding. Python 3.10's PyAV must be told to bear with that; from 19 it has no such option.
@@ -46,18 +49,22 @@ class _Thinning:
         return run
 
 
-def _as_stored(
-    container: InputContainer, on_damage: Callable[[], None], thinning: _Thinning | None
-) -> Iterator[av.VideoFrame]:
+def _as_stored(container: InputContainer, thinning: _Thinning | None) -> Iterator[tuple[av.VideoFrame, bool]]:
     stream = container.streams.video[0]
     stream.codec_context.options["max_pixels"] = str(MAX_PIXELS)
+    damaged = False
     for packet in container.demux(stream):
         if thinning:
             thinning.before(packet, stream)
         try:
-            yield from stream.decode(packet)
+            pictures = stream.decode(packet)
         except av.InvalidDataError:
-            on_damage()
+            damaged = True
+            continue
+        for picture in pictures:
+            # Each frame is built on those before it, so damage lasts until one that stands alone.
+            damaged = picture.is_corrupt or (damaged and not picture.key_frame)
+            yield picture, damaged
 
 
 def _deinterlaced(picture: av.VideoFrame) -> av.VideoFrame:
@@ -77,24 +84,27 @@ def plain(stored: av.VideoFrame, aspect: float, *, interlaced: bool) -> av.Video
     return picture
 
 
-def decoded(
-    container: InputContainer, on_damage: Callable[[], None], thinning: _Thinning | None = None
-) -> Iterator[av.VideoFrame]:
+def decoded(container: InputContainer, thinning: _Thinning | None = None) -> Iterator[tuple[av.VideoFrame, bool]]:
+    """Each picture, and whether it is damaged. A decoder that shares out slices among threads cannot tell that."""
     stream = container.streams.video[0]
-    for stored in _as_stored(container, on_damage, thinning):
-        yield plain(stored, float(stream.sample_aspect_ratio or 1), interlaced=stored.interlaced_frame)
+    for stored, damaged in _as_stored(container, thinning):
+        yield plain(stored, float(stream.sample_aspect_ratio or 1), interlaced=stored.interlaced_frame), damaged
 
 
 def as_frame(picture: av.VideoFrame, index: int, position_s: float) -> Frame:
     plane = (picture if picture.format.name in _PLANAR_LUMA else picture.reformat(format="gray")).planes[0]
     luma = np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)[: picture.height, : picture.width]
     turns = round(picture.rotation / 90) % 4
+    black = 0 if picture.color_range == ColorRange.JPEG else _VIDEO_BLACK
+    gains = row_gains(luma, black)
+    luma = evened(luma, gains, black)
     return Frame(
         index,
         position_s,
         np.ascontiguousarray(np.rot90(luma, turns)) if turns else luma,
-        lambda: np.ascontiguousarray(np.rot90(picture.to_ndarray(format="bgr24"), turns)),
+        lambda: np.ascontiguousarray(np.rot90(evened(picture.to_ndarray(format="bgr24"), gains), turns)),
         timestamp=picture.pts,
+        flickers=gains is not None,
     )
 
 
@@ -158,9 +168,6 @@ class VideoFile(Source):
         index, position_s, skips = 0, 0.0, False
         thinning = _Thinning(lambda: self.spare > 0 and self._seekable)
 
-        def note_damage() -> None:
-            damaged.append(index)
-
         with self._open() as container:
             stream = container.streams.video[0]
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", _DECODERS
@@ -172,7 +179,7 @@ class VideoFile(Source):
                     index = resume.index
                 elif skips := bool(self._from_s and self._seekable and stream.time_base):
                     container.seek(int((start_s + self._from_s) / float(stream.time_base or 1)), stream=stream)
-                for picture in decoded(container, note_damage, thinning):
+                for picture, is_damaged in decoded(container, thinning):
                     index += (undecoded := thinning.undecoded_before(picture.pts))
                     if sought is not None and picture.pts is not None and picture.pts < sought:
                         continue
@@ -182,7 +189,8 @@ class VideoFile(Source):
                     if position_s > self._to_s:
                         return
                     if (not resume or index >= resume.index) and position_s >= self._from_s:
-                        yield replace(as_frame(picture, index, position_s), spared=undecoded)
+                        damaged += [index] if is_damaged else []
+                        yield replace(as_frame(picture, index, position_s), spared=undecoded, damaged=is_damaged)
                     index += 1
             except av.FFmpegError:
                 damaged.append(index)
@@ -191,4 +199,4 @@ class VideoFile(Source):
         if self._duration_s and position_s + 1 / self._fps < self._duration_s - 0.5:
             self.problems.append(f"{self.name} is cut off after {position_s:.1f} s of {self._duration_s:.1f} s")
         elif damaged:
-            self.problems.append(f"{self.name} is damaged in {len(damaged)} places, first near frame {damaged[0]}")
+            self.problems.append(f"{self.name} is damaged in {len(damaged)} frames, first near frame {damaged[0]}")

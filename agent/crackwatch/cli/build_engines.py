@@ -8,9 +8,8 @@ HELP = "build and check the TensorRT engines ahead of a flight"
 
 
 def declare(parser: ArgumentParser) -> None:
-    add_options(
-        parser, {option: MODEL_OPTIONS[option] for option in ("--detector", "--segmenter", "--areas", "--backend")}
-    )
+    options = ("--detector", "--segmenter", "--areas", "--materials", "--backend")
+    add_options(parser, {option: MODEL_OPTIONS[option] for option in options})
 
 
 def execute(arguments: Namespace) -> None:

@@ -46,6 +46,14 @@ def declare(parser: ArgumentParser) -> None:
     shapes.add_argument("--outline", metavar="POINTS", type=_points, help="an area defect of --kind")
     shapes.add_argument("--kind", default="spalling", help="(default: spalling)")
     shapes.add_argument("--exclude", metavar="POINTS", type=_points, help="a region that is not to be assessed")
+    shapes.add_argument(
+        "--take-in",
+        metavar="POINTS",
+        type=_points,
+        nargs="?",
+        const=[],
+        help="a region that was wrongly left out as not concrete (default: all of the segment)",
+    )
     shapes.add_argument("--split", metavar="POINT", type=_points, help="the --finding there")
     shapes.add_argument("--trim", metavar="POINT", type=_points, help="its shorter side off")
     shapes.add_argument("--join", action="store_true", help="the cracks of --finding")
@@ -64,7 +72,7 @@ def _operations(arguments: Namespace, survey: "ReviewedSurvey") -> list[dict[str
     from crackwatch.config import load_settings
 
     given, keys = {key: value for key, value in vars(arguments).items() if value is not None}, _keys(arguments, survey)
-    segments = arguments.segment or list(survey.map.faces)
+    segments = arguments.segment or survey.map.concrete_faces()
     asked: list[dict[str, Any]] = [{"op": name} for name in ("undo", "redo") if given[name]]
     described = {key: given[key] for key in (*_NAMES, "mm_per_px", "length_mm") if key in given}
     described |= {"points": arguments.between} if arguments.between else {}
@@ -78,9 +86,10 @@ def _operations(arguments: Namespace, survey: "ReviewedSurvey") -> list[dict[str
         ("draw", {"op": "draw"}),
         ("outline", {"kind": arguments.kind}),
         ("exclude", {"kind": "excluded"}),
+        ("take_in", {"op": "take_in", "points": arguments.take_in or None}),
     ):
         if option in given and len(segments) != 1:
-            raise CrackwatchError(f"give one --segment with --{option}")
+            raise CrackwatchError(f"give one --segment with --{option.replace('_', '-')}")
         asked += (
             [{"op": "outline", "segment": segments[0], "points": given[option], **fields}] if option in given else []
         )

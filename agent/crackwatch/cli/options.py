@@ -15,6 +15,7 @@ MODEL_OPTIONS = {
     "--detector": ("FILE", "an ONNX detector instead of the shipped YOLO11n-SimAM"),
     "--segmenter": ("NAME", "wide-cracknet (the default), doc-cracknet, or an ONNX file"),
     "--areas": ("FILE", "an ONNX model of area defects instead of the shipped area-net, or none"),
+    "--materials": ("FILE", "an ONNX model that tells concrete from the rest, or none to take all for concrete"),
     "--backend": ("NAME", "cpu, cuda, tensorrt, or auto (the default): the fastest that is installed"),
 }
 LENS_OPTIONS = {

@@ -53,6 +53,12 @@ def print_result(result: "SurveyResult", *, with_frames: bool = True) -> None:
         print(f"Area defects: {', '.join(f'{count} {kind}' for kind, count in kinds.items())}.")
     if result.gaps:
         print(f"Gaps: {result.gaps}. That concrete was not inspected; the report shows where it is.")
+    if result.left_out_share >= 0.005 or result.left_out_segments:
+        whole = f", and {count} more face{'s' * (count > 1)}" if (count := len(result.left_out_segments)) else ""
+        print(
+            f"Left out as not concrete: {result.left_out_share:.0%} of the segments{whole}. "
+            f"Check that with: crackwatch station {result.folder}"
+        )
     if result.unscaled_segments:
         segments = ", ".join(map(str, result.unscaled_segments))
         print(

@@ -26,5 +26,5 @@ def execute(arguments: Namespace) -> None:
     defects = sum(len(photo.get("defects", ())) for photo in document["photos"])
     print(
         f"Photos: {len(document['photos'])}. Cracks: {cracks}. Area defects: {defects}. "
-        f"Masks and cracks.json are in {settings.out}."
+        f"Masks and cracks.json are in {settings.out}, and the photos with their findings in its folder drawn."
     )

@@ -14,10 +14,12 @@ import scipy
 
 from crackwatch.arrays import Array, Points
 from crackwatch.config import Settings
+from crackwatch.findings.foreign import foreign_samples
 from crackwatch.findings.limits import Limits
 from crackwatch.findings.linking import LONGEST_GAP, PLACED, SLACK_SHARE, Centrelines, connect, placed
 from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.unfolding import Folds, across_edges
+from crackwatch.model.cells import marked
 from crackwatch.model.findings import Anchored, Changes, Crack, Position
 from crackwatch.model.geometry import bounds, inside, project
 from crackwatch.model.patch import Patch
@@ -92,6 +94,7 @@ class Census:
         changes = self._identify(self._connected(pool, edges), sorted(old_ids))
         if final:
             self._follow_coverage(changes)
+            self._retract_left_out(changes)
         return changes
 
     def _folds(self) -> Folds:
@@ -107,6 +110,18 @@ class Census:
                 self.counted[ids[0]] = changes.changed[ids[0]] = replace(
                     each, finding=replace(each.finding, runs_off=False)
                 )
+
+    def _retract_left_out(self, changes: Changes[Crack]) -> None:
+        """Where taking an area in was undone, the stored cracks have no lines any more."""
+        for crack_id in sorted(self.counted.keys() - {key for ids in self._ids.values() for key in ids}):
+            left_out = [
+                marked(patch.left_out, patch.keyframe.size, anchor[None, 1:])[0]
+                for anchor in self.counted[crack_id].anchors
+                if (patch := self._map.patches.get(int(anchor[0])))
+            ]
+            if any(left_out) and crack_id not in self._reviewed:
+                del self.counted[crack_id]
+                changes.retracted.append(crack_id)
 
     def measure_again(self) -> None:
         """After a change of scale or grading, the next update takes in every face."""
@@ -142,7 +157,8 @@ class Census:
         if not (patch := self._map.patches.get(patch_id)) or not len(samples := self._samples_of(patch.keyframe.id)):
             self._points[patch_id] = _NO_POINTS
             return len(before) > 0
-        chosen = np.flatnonzero(self._speaks_for(patch, samples) & ~self._hidden(patch, samples["xy"]))
+        no_crack = self._hidden(patch, samples["xy"]) | foreign_samples(patch, samples)
+        chosen = np.flatnonzero(self._speaks_for(patch, samples) & ~no_crack)
         if changed := (moved and len(chosen) > 0) or not np.array_equal(chosen, before["index"]):
             self._points[patch_id] = placed(patch, samples, chosen)
         return changed

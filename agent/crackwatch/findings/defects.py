@@ -11,12 +11,12 @@ from itertools import count
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Array, Points
+from crackwatch.arrays import Array, Mask, Points
 from crackwatch.config import GradingSettings
 from crackwatch.findings.grading import graded_defect
 from crackwatch.model import outlines
 from crackwatch.model.cells import CELL_PX, cell_centres, marked
-from crackwatch.model.findings import SPALLING, Anchored, Changes, Defect, Position, Sighting, kind_of
+from crackwatch.model.findings import REBAR, SPALLING, Anchored, Changes, Defect, Position, Sighting, kind_of
 from crackwatch.model.geometry import bounds, corners, lengths, project, simplified
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
@@ -42,6 +42,11 @@ def measured(defect: Defect, mm_per_px: float | None, grading: GradingSettings) 
         across_mm=mm_per_px and round(across_px * mm_per_px),
     )
     return graded_defect(sized, grading)
+
+
+def _ground(patch: Patch, kind: str) -> Mask:
+    """Where a defect can be. Only concrete spalls, but a user's own model may well look for rust on steel."""
+    return patch.usable if kind_of(kind) in {SPALLING, REBAR} else patch.measurable
 
 
 def _reach(patch: Patch, share: float) -> float:
@@ -85,10 +90,10 @@ class DefectCensus:
             size, outline = patches[0].keyframe.size, sighting.outline
             centres = cell_centres(size).reshape(-1, 2)
             places = np.vstack([centres[outlines.contains(outline, centres)], outline])
-            shares = [marked(patch.usable, size, places).mean() for patch in patches]
-            if sum(shares) > 0.5:  # otherwise it lies on the sky, the ground or the rig
+            shares = [marked(_ground(patch, sighting.kind), size, places).mean() for patch in patches]
+            if sum(shares) > 0.5:  # otherwise it lies on steel, the surroundings or the rig
                 patch = patches[int(np.argmax(shares))]
-                if len(outline := _within(outline, patch)):
+                if len(outline := _within(outline, _ground(patch, sighting.kind))):
                     rows = [(patch.id, x, y, sighting.score, number) for x, y in outline.round(1).tolist()]
                     self._settle(None, self._grouped(sighting.kind, np.array(rows)))
 
@@ -98,7 +103,7 @@ class DefectCensus:
         for key in list(self._groups) if moved or final else ():
             if (group := self._groups.get(key)) and (final or self._is_affected(group, moved)):
                 patches = map(self._map.patches.get, group.anchors[:, 0].astype(int).tolist())
-                if len(anchors := group.anchors[[bool(patch and patch.usable.any()) for patch in patches]]):
+                if len(anchors := group.anchors[[bool(patch and patch.measurable.any()) for patch in patches]]):
                     self._settle(key, self._grouped(group.kind, anchors))
                 else:
                     self._end(key)
@@ -193,10 +198,10 @@ class DefectCensus:
         votes = np.sum(list(seen.values()), axis=0, dtype=int)
         ever = votes > 0
         for patch in () if unopposed else self._map.near(group.main.face.id, group.box):
-            if patch.is_legible and patch.covered.any() and group.kind in self._looked_for(patch.keyframe):
+            if patch.covered.any() and group.kind in self._looked_for(patch.keyframe):
                 # Beside the frame's edge, a view lacks the surroundings to tell by.
                 inset = np.sign(1 - corners(patch.keyframe.size)) * _FRAME_EDGE * max(patch.keyframe.size)
-                inner = _within(corners(patch.keyframe.size) + inset, patch)
+                inner = _within(corners(patch.keyframe.size) + inset, patch.readable)
                 view = project(group.main.same_turn(patch) @ patch.surface_from_frame, inner)
                 votes -= painted([view] if len(view) else []) > seen.get(patch.id, 0)
         if (agreed := ever & (votes >= 0)).sum() < _LEAST_SHARE * ever.sum():
@@ -256,10 +261,10 @@ def _united(sightings: Sequence[Sighting]) -> Iterator[Sighting]:
             yield first
 
 
-def _within(outline: Points, patch: Patch) -> Points:
-    """The part of an outline in its frame that lies on the patch."""
-    if patch.usable.all():
+def _within(outline: Points, cells: Mask) -> Points:
+    """The part of an outline in a frame that lies on the marked cells."""
+    if cells.all():
         return outline
-    fine, step = cv2.resize(patch.usable.view(np.uint8), None, fx=4, fy=4, interpolation=cv2.INTER_NEAREST), CELL_PX / 4
+    fine, step = cv2.resize(cells.view(np.uint8), None, fx=4, fy=4, interpolation=cv2.INTER_NEAREST), CELL_PX / 4
     fine = cv2.bitwise_and(fine, cv2.fillPoly(np.zeros_like(fine), [(outline / step).astype(np.int32)], (1,)))
     return (outlines.traced(fine > 0) + 0.5) * step - 0.5 if fine.any() else np.empty((0, 2))

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from crackwatch.arrays import Grey, Image, checked_image
+from crackwatch.arrays import Grey, Image, Mask, checked_image
 from crackwatch.config import Settings
 from crackwatch.findings.defects import DefectCensus, measured
+from crackwatch.findings.foreign import foreign_samples
 from crackwatch.findings.limits import Limits
 from crackwatch.findings.linking import Centrelines, connect, placed
 from crackwatch.findings.measuring import is_crack, measure
 from crackwatch.findings.tracing import crack_mask, trace
 from crackwatch.infer.inspector import Inspection, Inspector
-from crackwatch.model.findings import Crack, Defect
+from crackwatch.model.findings import Crack, Defect, Sighting
 from crackwatch.model.geometry import inside
 from crackwatch.model.keyframe import Keyframe
 from crackwatch.model.patch import Patch
+from crackwatch.stitch.legibility import Detail, cell_conditions, judged
 from crackwatch.stitch.surface_map import SurfaceMap
 
 
@@ -25,6 +27,7 @@ class Findings:
     cracks: list[Crack]
     mask: Grey  # 255 on a crack, 0 elsewhere
     defects: list[Defect]
+    left_out: Mask  # for each cell of 16 × 16 pixels, whether it shows steel or surroundings
 
 
 class CrackFinder:
@@ -39,16 +42,16 @@ class CrackFinder:
     def judge(self, image: Image, inspection: Inspection) -> Findings:
         """The cracks that the networks' output amounts to."""
         settings, threshold = self.inspector.settings, self.inspector.threshold
-        samples = trace(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), inspection, threshold)
+        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        samples = trace(grey, inspection, threshold)
         limits = Limits(settings.cracks, settings.mm_per_px)
-        patch = Patch.whole(Keyframe(0, 0, 0, (image.shape[1], image.shape[0])))
-        areas = DefectCensus(SurfaceMap([patch]), (), 1, settings.grading)
-        areas.add([patch], inspection.defects)
+        patch, areas = self.areas_in(image, grey, inspection.defects)
         defects = [
             measured(replace(each.finding, id=number), settings.mm_per_px, settings.grading)
             for number, each in enumerate(areas.counted.values(), 1)
         ]
-        traced = connect(placed(patch, samples, np.flatnonzero(~areas.hides(patch, samples["xy"]))), limits, patch.face)
+        no_crack = areas.hides(patch, samples["xy"]) | foreign_samples(patch, samples)
+        traced = connect(placed(patch, samples, np.flatnonzero(~no_crack)), limits, patch.face)
         found = [each for each in traced if is_crack(each, limits)]
         cracks = [measure(each, number, settings.mm_per_px, settings) for number, each in enumerate(found, 1)]
         ends = (np.array([place for _, place in each.beyond_tips]) for each in found)
@@ -56,7 +59,17 @@ class CrackFinder:
             replace(crack, runs_off=not inside(own, patch.keyframe.size).all())
             for crack, own in zip(cracks, ends, strict=True)
         ]
-        return Findings(cracks, _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8)), defects)
+        mask = _mask(found, crack_mask(inspection.probability, threshold).astype(np.uint8))
+        return Findings(cracks, mask, defects, patch.left_out)
+
+    def areas_in(self, image: Image, grey: Grey, boxed: list[Sighting]) -> tuple[Patch, DefectCensus]:
+        """The picture as one judged patch, and its area defects. `boxed` are the detector's."""
+        scene = self.inspector.scene(image)
+        judgement = judged(cell_conditions(grey, Detail(grey).blurred()), "legible", scene.steel, scene.surroundings)
+        patch = Patch.whole(Keyframe(0, 0, 0, (image.shape[1], image.shape[0]), by_cell=judgement))
+        areas = DefectCensus(SurfaceMap([patch]), (), 1, self.inspector.settings.grading)
+        areas.add([patch], boxed + scene.defects)
+        return patch, areas
 
 
 def _mask(found: list[Centrelines], likely: Grey) -> Grey:

@@ -12,11 +12,12 @@ from crackwatch.capture.frame import Bookmark, Frame, Source
 from crackwatch.capture.lens import Lens
 from crackwatch.flight.health import Gauges
 from crackwatch.flight.preparation import PreparedView, Preparer
-from crackwatch.flight.watch import Alert, PictureWatch
+from crackwatch.flight.watch import Alert, LensWatch, PictureWatch
 from crackwatch.link.controls import Controls
 from crackwatch.model.keyframe import Subject
+from crackwatch.stitch.legibility import Detail
 from crackwatch.stitch.selection import KeyframeSelector
-from crackwatch.stitch.sharpness import clarity
+from crackwatch.stitch.sharpness import Clarity, clarity
 from crackwatch.stitch.view import View
 from crackwatch.survey.payloads import State
 
@@ -47,6 +48,7 @@ class Feed:
             1 if source.stills else 6 if source.live else 3
         )
         self._watch = PictureWatch(live=source.live)
+        self._lens_watch = LensWatch()
         self._abandoned = False
         self._error: Exception | None = None
         self._waiting_since: float | None = None  # for the source; None while a frame is being worked on
@@ -112,7 +114,7 @@ class Feed:
                 while controls.paused and not live and not self._stop.wait(_POLL_S) and not self._abandoned:
                     self._alive_at = time.monotonic()  # a file waits, and skips nothing
                 if (paused := controls.paused and live) or subject != controls.subject:
-                    self._put([*selector.finish(), None])
+                    self._finish(selector)
                     selector = KeyframeSelector(live=live)
                 if subject != controls.subject:
                     self._put([subject := controls.subject])
@@ -120,11 +122,26 @@ class Feed:
                     self._put([View(frame, clarity(frame.grey))])
                 elif not paused:
                     seen = clarity(frame.grey, selector.on_surface)
-                    self._put([*self._watch.step(frame, seen), *selector.step(frame, seen)])
+                    self._put(self._watch.step(frame, seen, shaken=selector.shaken))
+                    # Any whole frame makes a better keyframe than a damaged one.
+                    for view in list(selector.step(frame, Clarity(0, seen.brightness) if frame.damaged else seen)):
+                        self._put_keyframe(view, selector)
                     self._source.spare = selector.spare_frames
-            self._put([*selector.finish(), None])
+            self._finish(selector)
         except Exception as error:
             self._error = error
+
+    def _finish(self, selector: KeyframeSelector) -> None:
+        for view in list(selector.finish()):
+            self._put_keyframe(view, selector)
+        self._put([None])
+
+    def _put_keyframe(self, view: View, selector: KeyframeSelector) -> None:
+        """Blur is judged here, on the reader's thread, since drops on the lens change which frames are chosen."""
+        detail = Detail(view.frame.grey)
+        drops = self._lens_watch.step(detail.dull_spots())
+        selector.spotted = bool(drops.any())
+        self._put([replace(view, blurred=detail.blurred() | drops), *self._lens_watch.alerts(view.frame)])
 
     def _put(self, items: Iterable[View | Alert | Subject | None]) -> None:
         """None lets a photo go that the preparer holds back."""

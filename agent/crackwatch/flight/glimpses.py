@@ -30,9 +30,11 @@ class Glimpses:
         members = self._map.members(face)
         if any(patch.keyframe.photo or patch.keyframe.source != self._source for patch in members):
             return False
-        if not any((patch.inspected & patch.usable).any() for patch in members):
+        if not any((patch.inspected & patch.measurable).any() for patch in members):
             return True
         # A real face that the camera flies past shows in the next keyframe too.
         unconfirmed = len(members) == 1 and members[0].keyframe.id in self._tracked
         sound = face not in self._ledger.faces_with_findings()
-        return sound and (unconfirmed or not any(patch.covered.any() for patch in members))
+        # What was left out as not concrete stays, so that the engineer can take it back in.
+        worthless = not any((patch.covered | patch.left_out).any() for patch in members)
+        return sound and (unconfirmed or worthless)

@@ -9,6 +9,7 @@ from crackwatch.arrays import Grey, Image, Mask
 from crackwatch.capture.lens import Lens
 from crackwatch.stitch.creases import by_matches
 from crackwatch.stitch.features import Features, find_features
+from crackwatch.stitch.legibility import Detail, cell_conditions
 from crackwatch.stitch.partition import FlowPair, Partition, undivided
 from crackwatch.stitch.planes import Matches
 from crackwatch.stitch.registration import matched
@@ -24,6 +25,7 @@ class PreparedView:
     view: View
     image: Image  # without the lens's distortion
     grey: Grey
+    conditions: Grey  # of its cells
     partition: Partition
     features: Features
     jpeg: bytes
@@ -54,7 +56,7 @@ class Preparer:
     def _prepared(self, view: View) -> PreparedView:
         image, original = self._lens.picture(view.frame)
         small = shrunk(image)
-        pair = self._best_pair(view, small)
+        pair = None if view.shaken else self._best_pair(view, small)  # a wobble would pass for parallax
         if pair and not self._lens.known and not view.strip and (barrel := pair.barrel()) is not None:
             self._lens.learn(barrel)
             if barrel:
@@ -65,7 +67,15 @@ class Preparer:
             partition = undivided(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), view.frame.size, self._rig)
         grey = view.frame.grey if original else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         features = find_features(grey, partition.cells, thorough=not view.track)
-        return PreparedView(view, image, grey, partition, features, original or jpeg(image))
+        conditions = cell_conditions(grey, self._blurred(view, small))
+        return PreparedView(view, image, grey, conditions, partition, features, original or jpeg(image))
+
+    def _blurred(self, view: View, small: Image) -> Mask:
+        """It is judged before the lens's distortion is taken out, since that softens the picture by itself."""
+        cells = Detail(view.frame.grey).blurred() if view.blurred is None else view.blurred
+        picture = cv2.resize(cells.view(np.uint8), small.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        picture = self._lens.straightened(picture)
+        return np.asarray(cv2.resize(picture, cells.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0)
 
     def _best_pair(self, view: View, small: Image) -> FlowPair | None:
         pairs = []

@@ -27,6 +27,8 @@ class SurveyResult:
     gaps: int
     unscaled_segments: list[int]
     defects: list[dict[str, Any]]  # as in survey.json
+    left_out_share: float  # of all that lies on its segments, what is not concrete
+    left_out_segments: list[int]  # faces that are not concrete at all
 
     @classmethod
     def of(cls, folder: Path, document: dict[str, Any], cracks: list[Crack], sources: Iterable[int]) -> "SurveyResult":
@@ -34,7 +36,12 @@ class SurveyResult:
         problems = [problem for source in sources for problem in document["sources"][source]["problems"]]
         if missing := document["missing_pictures"]:
             problems.append(f"The pictures of {len(missing)} keyframes are not in {folder / 'keyframes'}")
+        inspected, left_out = (
+            sum(segment["coverage"][key] for segment in document["segments"]) for key in ("area_px", "left_out_px")
+        )
         return cls(
+            left_out_share=left_out / max(inspected + left_out, 1),
+            left_out_segments=document["left_out_segments"],
             folder=folder,
             defects=document["defects"],
             cracks=cracks,

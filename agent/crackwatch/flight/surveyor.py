@@ -14,9 +14,12 @@ from crackwatch.flight.preparation import PreparedView
 from crackwatch.flight.recorder import Recorder
 from crackwatch.flight.watch import Alert, MapWatch
 from crackwatch.infer.inspector import Inspector, Request
+from crackwatch.infer.scene import Scene
+from crackwatch.model.judgement import Condition
 from crackwatch.model.keyframe import Keyframe, Subject
 from crackwatch.stitch.coverage import hand_over, worth_inspecting
 from crackwatch.stitch.edges import scales
+from crackwatch.stitch.legibility import judged
 from crackwatch.stitch.reference import level, scale_reading
 from crackwatch.stitch.sharpness import condition_of
 from crackwatch.stitch.stitcher import Stitcher
@@ -46,6 +49,7 @@ class Surveyor:
             "detector": inspector.detector.identity(),
             "segmenter": inspector.segmenter.identity(),
             "areas": inspector.areas and inspector.areas.identity(),
+            "materials": inspector.materials and inspector.materials.identity(),
             "outlined": inspector.outlined_kinds,
             "boxed": inspector.boxed_kinds,
             **settings.model_dump(mode="json", include={"cracks", "grading"}),
@@ -76,10 +80,11 @@ class Surveyor:
             self._add(item)
 
     def _add(self, prepared: PreparedView) -> None:
-        keyframe, previous = self._keyframe(prepared), self._previous
+        scene = self._inspector.scene(prepared.image)
+        keyframe, previous = self._keyframe(prepared, scene), self._previous
         tracked = prepared.view.keyframe_from_frame is not None
         self._stitcher.place(keyframe, prepared.view, prepared.partition, prepared.features, previous)
-        samples = self._inspect(keyframe, prepared)
+        samples = self._inspect(keyframe, prepared, scene)
         alerts = list(self._watch.step(keyframe, previous, tracked=tracked))
         self._glimpses.step(keyframe, tracked=tracked)
         self.recorder.commit(keyframe, prepared, samples, alerts)
@@ -87,26 +92,31 @@ class Surveyor:
         if keyframe.condition == "legible":
             self._legible.append(keyframe.sharpness)
             if not self._settings.marker_mm:  # a marker may still come into view
-                self._warn_if_unscaled(
-                    [patch.face.id for patch in self.map.patches_of(keyframe.id) if not keyframe.scale]
-                )
+                patches = [] if keyframe.scale else self.map.patches_of(keyframe.id)
+                self._warn_if_unscaled([patch.face.id for patch in patches if not self.map.is_left_out(patch.face.id)])
 
     def finish(self, *, source_ended: bool, hurried: bool) -> None:
         self._stitcher.finish(hurried=hurried)
         if source_ended:
             self._glimpses.finish()
         self.recorder.finish(source_ended=source_ended)
-        self._warn_if_unscaled(list(self.map.faces))
+        self._warn_if_unscaled(self.map.concrete_faces())
 
     def _warn_if_unscaled(self, faces: list[int]) -> None:
         if not self._ledger.announcer.has_alerted(_NO_SCALE.kind) and not all(scales(self.map, faces).values()):
             self.recorder.alert(_NO_SCALE)
 
-    def _keyframe(self, prepared: PreparedView) -> Keyframe:
+    def _condition(self, prepared: PreparedView) -> Condition:
+        """Of the picture as a whole."""
+        if prepared.view.frame.damaged:
+            return "damaged"
+        return "shaken" if prepared.view.shaken else condition_of(prepared.view.clarity, self._legible)
+
+    def _keyframe(self, prepared: PreparedView, scene: Scene) -> Keyframe:
         frame, settings = prepared.view.frame, self._settings
         focal_px = self.lens.focal_px(frame)
         level_rad, level_from = level(frame, settings)
-        condition = condition_of(prepared.view.clarity, self._legible)
+        condition = self._condition(prepared)
         return Keyframe(
             id=self.map.next_keyframe,
             source=self.record.id,
@@ -123,22 +133,24 @@ class Surveyor:
             level_rad=level_rad,
             level_from=level_from,
             condition=condition,
+            by_cell=judged(prepared.conditions, condition, scene.steel, scene.surroundings),
         )
 
-    def _inspect(self, keyframe: Keyframe, prepared: PreparedView) -> Array:
+    def _inspect(self, keyframe: Keyframe, prepared: PreparedView, scene: Scene) -> Array:
         """The networks look once for all of a keyframe's patches. Gives the crack samples."""
         view, patches = prepared.view, self.map.patches_of(keyframe.id)
         worth = [worth_inspecting(self.map, patch, last_look=view.last_look or not view.track) for patch in patches]
         request = Request(
             wanted=np.any([each.wanted for each in worth], axis=0) & (not view.approaching),
-            usable=np.any([patch.usable for patch in patches], axis=0),
+            usable=np.any([patch.measurable for patch in patches], axis=0),
             as_good=np.any([each.as_good for each in worth], axis=0),
             known_cracks=np.vstack([self._ledger.cracks.seen_from(patch) for patch in patches]),
         )
         inspection = self._inspector.inspect(prepared.image, request)
         for patch in patches:
-            self.map.mark_inspected(patch, inspection.cells & patch.usable)
-            hand_over(self.map, patch, inspection.taken_over & patch.usable)
+            self.map.mark_inspected(patch, inspection.cells & patch.measurable)
+            hand_over(self.map, patch, inspection.taken_over & patch.measurable)
         if keyframe.condition == "legible":
-            self._ledger.defects.add(self.map.patches_of(keyframe.id), inspection.defects)
+            outlined = scene.defects if inspection.cells.any() else []
+            self._ledger.defects.add(self.map.patches_of(keyframe.id), inspection.defects + outlined)
         return trace(prepared.grey, inspection, self._inspector.threshold)

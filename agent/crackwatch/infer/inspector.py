@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import cv2
@@ -10,8 +10,8 @@ import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
 from crackwatch.config import Settings
-from crackwatch.infer.areas import AreaFinder
 from crackwatch.infer.networks import Detector, Segmenter
+from crackwatch.infer.scene import Scene, SceneReader
 from crackwatch.infer.tiling import Tile, Tiler
 from crackwatch.model.cells import CELL_PX, all_cells, cell_shape, grown, joined_to, larger_than
 from crackwatch.model.findings import Sighting, kind_of
@@ -32,7 +32,7 @@ _COARSE_HINT = 0.6  # the probability from which the coarse look sends the segme
 class Inspection:
     cells: Mask  # the coverage cells that were inspected
     probability: Grey  # of a crack, 0 to 255, for each pixel of the frame
-    defects: list[Sighting]
+    defects: list[Sighting]  # the detector's
     # Where a crack runs back into ground that earlier keyframes inspected, and they missed it.
     taken_over: Mask = field(default_factory=lambda: np.zeros((0, 0), bool))
     coarse: Grey | None = None  # the same probability, from a picture COARSE times smaller
@@ -102,10 +102,9 @@ class Inspector:
     def __init__(self, settings: Settings, before_build: Callable[[], None] = lambda: None) -> None:
         self.detector = Detector(settings.detector, settings.backend, before_build)
         self.segmenter = Segmenter(settings.segmenter, settings.backend, before_build)
-        self.areas = (
-            None if settings.areas.lower() == "none" else AreaFinder(settings.areas, settings.backend, before_build)
-        )
-        networks = filter(None, (self.detector, self.segmenter, self.areas))
+        self._scenes = SceneReader(settings, before_build)
+        self.areas, self.materials = self._scenes.areas, self._scenes.materials
+        networks = (self.detector, self.segmenter, *self._scenes.networks)
         self.backend = " and ".join(dict.fromkeys(network.engine.backend for network in networks))
         self._detector_kinds, self.outlined_kinds = self._share_out_kinds(settings)
         self.boxed_kinds = list(self._detector_kinds.values())
@@ -126,17 +125,19 @@ class Inspector:
         blank, cell = np.zeros((CELL_PX, CELL_PX, 3), np.uint8), np.ones((1, 1), bool)
         self._detect(blank, cell)
         self._segment(blank, cell)
-        self._outline(blank)
+        self.scene(blank)
+
+    def scene(self, image: Image) -> Scene:
+        scene = self._scenes(image)
+        return replace(scene, defects=[each for each in scene.defects if each.kind in self.outlined_kinds])
 
     def inspect(self, image: Image, request: Request | None = None) -> Inspection:
         request = request or Request.everywhere(image)
         # One cell more than was wanted, so that the cells of two keyframes leave no slit between them.
         cells = grown(request.wanted, 1) & request.usable
-        small_looks = self._beside(
-            lambda: (*self._coarse_look(image, cells), self._outline(image) if cells.any() else [])
-        )
+        coarse_look = self._beside(lambda: self._coarse_look(image, cells))
         boxes, defects = self._detect(image, cells)
-        coarse, wide, outlined = small_looks()
+        coarse, wide = coarse_look()
         hinted = larger_than(
             _strongest(coarse, CELL_PX // COARSE)[: len(cells), : cells.shape[1]] > 255 * _COARSE_HINT, _SPECK_CELLS
         )
@@ -150,7 +151,7 @@ class Inspector:
         return Inspection(
             cells | (grown(followed_back, 1) & request.usable),
             self._with_wide_cracks(probability, wide)[: image.shape[0], : image.shape[1]],
-            defects + outlined,
+            defects,
             followed_back,
             coarse,
         )
@@ -158,9 +159,6 @@ class Inspector:
     def _beside(self, work: Callable[[], _Result]) -> Callable[[], _Result]:
         """On the CPU it starts now, since one small picture would leave the other cores idle. A GPU takes turns."""
         return self._helper.submit(work).result if self.segmenter.any_size else work
-
-    def _outline(self, image: Image) -> list[Sighting]:
-        return [each for each in self.areas(image) if each.kind in self.outlined_kinds] if self.areas else []
 
     def _coarse_look(self, image: Image, cells: Mask, *, again: bool = True) -> tuple[Grey, Grey]:
         """The segmenter on a small copy, in which the widest cracks look like ordinary ones. It costs a sixteenth.

@@ -4,7 +4,7 @@ import base64
 
 import cv2
 
-from crackwatch.arrays import Image
+from crackwatch.arrays import Image, Mask
 from crackwatch.model.cells import outlines
 from crackwatch.model.patch import Patch
 from crackwatch.survey.events import News
@@ -54,14 +54,21 @@ def key_of(message: AlertEvent | ReplayRequest | Thumbnail) -> Key | None:
 
 def _placement(patches: list[Patch]) -> Placement:
     keyframe, largest = patches[0].keyframe, patches[0]
+
+    def lines(cells: Mask) -> list[list[tuple[float, float]]]:
+        return [[(x, y) for x, y in ring] for ring in outlines(cells, keyframe.size)] if cells.any() else []
+
     parts = [
         PatchPlacement(
             segment=patch.face.id,
             surface_from_frame=rounded(patch.surface_from_frame),
-            outlines=[[(x, y) for x, y in ring] for ring in outlines(patch.usable, keyframe.size)],
+            outlines=lines(patch.usable),
+            unreadable=lines(patch.unreadable),
+            burnt_out=lines(patch.burnt_out),
+            foreign=lines(patch.foreign),
         )
         for patch in patches
-        if patch.usable.any()
+        if (patch.usable | patch.unreadable).any()
     ]
     return Placement(
         id=keyframe.id,
@@ -70,7 +77,7 @@ def _placement(patches: list[Patch]) -> Placement:
         face=largest.face.subject.face,
         size=keyframe.size,
         surface_from_frame=rounded(largest.surface_from_frame),
-        patches=None if largest.usable.all() else parts,
+        patches=None if largest.readable.all() else parts,
     )
 
 

@@ -42,6 +42,21 @@ def grown(cells: Mask, by: int) -> Mask:
     return np.asarray(cv2.dilate(cells.view(np.uint8), np.ones((2 * by + 1,) * 2, np.uint8)) > 0)
 
 
+def opened(cells: Mask, side: int) -> Mask:
+    """What a square of that side fits into."""
+    square = np.ones((side, side), np.uint8)
+    # With an even side, the dilation must be anchored opposite the erosion, or the result would shift.
+    core = cv2.erode(cells.view(np.uint8), square, anchor=(0, 0), borderValue=(0,))
+    return np.asarray(cv2.dilate(core, square, anchor=(side - 1, side - 1)) > 0)
+
+
+def rim(like: Mask) -> Mask:
+    """The cells along the frame's edge."""
+    cells = np.ones_like(like)
+    cells[1:-1, 1:-1] = False
+    return cells
+
+
 def joined_to(cells: Mask, seeds: Mask) -> Mask:
     labels = cv2.connectedComponents(cells.view(np.uint8))[1]
     return np.isin(labels, labels[seeds & cells])

@@ -1,14 +1,16 @@
 """A frame that was kept, and what is known of the camera that took it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from crackwatch.arrays import Homography
+from crackwatch.model.cells import cell_shape
 from crackwatch.model.geometry import Size, centre, similarity
+from crackwatch.model.judgement import Condition, Judgement
 
 ScaleSource = Literal["setting", "marker", "distance", "assumed"]
 LevelSource = Literal["camera", "gravity", "axis"]
-Condition = Literal["legible", "blurred", "dark"]
 _USUAL_FOCAL = 0.8  # of the frame's long side
 
 
@@ -59,7 +61,12 @@ class Keyframe:
     scale: ScaleReading | None = None
     level_rad: float | None = None  # the heading in this frame of the direction that counts as horizontal
     level_from: LevelSource = "camera"
-    condition: Condition = "legible"  # only a legible picture counts as an inspection
+    condition: Condition = "legible"  # of the picture as a whole
+    by_cell: Judgement | None = field(default=None, compare=False)  # without it, all is structure in that condition
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return self.by_cell or Judgement.uniform(cell_shape(self.size), self.condition)
 
     @property
     def frame_from_rays(self) -> Homography:

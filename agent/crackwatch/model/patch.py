@@ -1,6 +1,6 @@
 """The records that the map is made of. docs/architecture.md has the glossary."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -15,6 +15,7 @@ from crackwatch.model.shapes import Plane, Shape, Strip
 LINK_POINTS = 12
 _STEEPEST = 3.0  # foreshortening: that of a face turned 70° away
 _MOSTLY = 0.6
+_SPECK, _SIDE_FACE = 0.02, 0.35  # shares of the frame
 
 Role = Literal["pass", "transit", "wayfinding"]
 """Taken while going along the face; on the way to or from it; or of use only to tie other patches together."""
@@ -42,6 +43,7 @@ class Patch:
     role: Role = "pass"
     strip: Strip | None = None
     given_mm_per_px: float | None = None  # at its focus, where someone has set the face's scale afterwards
+    taken_in: Mask | None = None  # cells that are concrete by the engineer's word, whatever the model said
 
     @classmethod
     def whole(cls, keyframe: Keyframe, face: Face | None = None, pose: Homography | None = None) -> "Patch":
@@ -93,18 +95,74 @@ class Patch:
         return np.asarray(self.shown & self._square_enough(cells.cell_centres(self.keyframe.size)))
 
     @cached_property
-    def usable(self) -> Mask:
-        """The cells that cracks can be measured in, and the mosaic drawn from."""
+    def measurable(self) -> Mask:
+        """The cells that the networks may look at: they show the face squarely enough, whatever it is made of."""
         return np.zeros_like(self.shown) if self.role == "wayfinding" else self._square_cells
 
-    @property
-    def is_legible(self) -> bool:
-        return self.keyframe.condition == "legible"
+    @cached_property
+    def structure(self) -> Mask:
+        """The cells of the whole frame that are taken for concrete, render or masonry."""
+        structure = self.keyframe.judgement.structure
+        own = np.count_nonzero(structure & self.shown)
+        # A small plane that is mostly ground or trees is all ground or trees. Likewise a speck in a landscape.
+        slight = self.cell_count < _SIDE_FACE * self.shown.size or own < _SPECK * self.shown.size
+        if slight and own < self.cell_count / 2:
+            structure = structure & ~self.shown
+        return structure if self.taken_in is None else structure | self.taken_in
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The measurable cells that show structure. Findings count in these, and the mosaic is drawn from them."""
+        return np.asarray(self.measurable & self.structure)
+
+    @cached_property
+    def left_out(self) -> Mask:
+        """The measurable cells that show something else."""
+        return np.asarray(self.measurable & ~self.structure)
+
+    @cached_property
+    def readable(self) -> Mask:
+        """The usable cells in which a crack would show."""
+        return np.asarray(self.usable & self.keyframe.judgement.legible)
 
     @cached_property
     def covered(self) -> Mask:
         """The cells that count as inspected."""
-        return np.asarray(self.inspected & self.usable & self.is_legible)
+        return np.asarray(self.inspected & self.readable)
+
+    @cached_property
+    def unreadable(self) -> Mask:
+        """The face's structure where no crack would show. It is a gap, unless another patch shows it better."""
+        # A keyframe that only helps to find the way counts if it is wholly illegible: it was placed to mark the gap.
+        meant = self.measurable if self.keyframe.condition == "legible" else self._square_cells
+        return np.asarray(meant & self.structure & ~self.keyframe.judgement.legible)
+
+    @cached_property
+    def burnt_out(self) -> Mask:
+        """Glare anywhere in the frame. It has no grain to move with a face, so it may be concrete or sky."""
+        return self._in_sight(self.keyframe.judgement.cells("glare"))
+
+    @cached_property
+    def foreign(self) -> Mask:
+        """Steel and surroundings anywhere in the frame: on the face, before it, or seen past it."""
+        return self._in_sight(~self.structure & ~self.keyframe.judgement.cells("glare"))
+
+    def _in_sight(self, marked: Mask) -> Mask:
+        """Those that are not near the horizon of the face's plane."""
+        if marked.any():
+            marked[marked] = self._square_enough(cells.cell_centres(self.keyframe.size)[marked])
+        return marked
+
+    def with_all_taken_in(self) -> "Patch":
+        """For showing what was left out."""
+        return replace(self, taken_in=np.ones_like(self.shown))
+
+    @cached_property
+    def usable_outline(self) -> Points:
+        """Like `outline`, but it ends where the structure does."""
+        if not self.left_out.any() or not self.usable.any():
+            return self.outline
+        return project(self.surface_from_frame, cells.hull(self.usable, self.keyframe.size))
 
     @cached_property
     def outline(self) -> Points:
@@ -124,10 +182,9 @@ class Patch:
         return np.asarray(axes / np.linalg.norm(axes[:, :2], axis=0).mean())
 
     def on_surface(self, marked: Mask) -> list[Points]:
-        """The outlines of those marked cells that are usable, and of their holes."""
-        return [
-            project(self.surface_from_frame, ring) for ring in cells.rings(marked & self.usable, self.keyframe.size)
-        ]
+        """The outlines of the marked cells, and of their holes."""
+        rings = cells.rings(marked, self.keyframe.size) if marked.any() else []
+        return [project(self.surface_from_frame, ring) for ring in rings]
 
     def in_frame(self, points: Points) -> Points:
         """Where the frame shows points of the surface."""

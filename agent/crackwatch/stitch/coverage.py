@@ -7,17 +7,17 @@ the map never invalidates the record.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Mask, Points
-from crackwatch.model.cells import cell_centres, marked
+from crackwatch.model.cells import cell_centres, marked, opened
 from crackwatch.model.geometry import bounds, inside, local_stretch, project
 from crackwatch.model.patch import Patch
 from crackwatch.stitch.surface_map import SurfaceMap
 
 _BORDER_PX, _BORDER_QUALITY = 32, 0.5  # a result that the frame's edge cuts is provisional
 _CLEARLY_BETTER = 1.4
+_UNREADABLE_QUALITY = 0.3  # of a cell that is illegible or left out: even a frame's border is clearly better
 _SLIVER_CELLS, _LAST_SLIVER_CELLS = 5, 3
 _OBLIQUE, _GRAZING, _TURNING = 1.25, 2.2, 1.06  # foreshortening; and the ratio of two pixels
 
@@ -38,13 +38,18 @@ class BetterView:
     clearly: Array
 
 
+def _readability(patch: Patch, points: Points) -> Array:
+    factors = np.ones(len(points))
+    if (poor := patch.measurable & ~patch.readable).any():
+        factors[marked(poor, patch.keyframe.size, points)] = _UNREADABLE_QUALITY
+    return factors
+
+
 def view_quality(patch: Patch, points: Points) -> Array:
     """How finely a patch shows points of its frame: higher when closer, squarer, sharper and away from the edge."""
     width, height = patch.keyframe.size
     central = inside(points - _BORDER_PX, (width - 2 * _BORDER_PX, height - 2 * _BORDER_PX))
-    focus = np.full(
-        len(points), (patch.keyframe.sharpness + 0.03) ** 0.5 / (1 if patch.is_legible else _CLEARLY_BETTER)
-    )
+    focus = (patch.keyframe.sharpness + 0.03) ** 0.5 * _readability(patch, points)
     if patch.strip:  # a pier's flanks are foreshortened, and misplaced by the homography
         focus /= np.maximum(patch.strip.offsets(points) * 1.6, 1) ** 3
     return np.asarray(
@@ -63,7 +68,7 @@ def best_views(patches: Sequence[Patch], points: Points) -> list[Patch | None]:
 
 def _inspected_quality(patch: Patch, points: Points) -> Array:
     quality = np.zeros(len(points))
-    if (seen := marked(patch.inspected & patch.usable, patch.keyframe.size, points)).any():
+    if (seen := marked(patch.inspected & patch.measurable, patch.keyframe.size, points)).any():
         quality[seen] = view_quality(patch, points[seen])
     return quality
 
@@ -82,18 +87,20 @@ def _best_elsewhere(surface: SurfaceMap, patch: Patch, points: Points) -> Array:
     )
 
 
-def _without_slivers(wanted: Mask, unseen: Mask, side: int) -> Mask:
+def _without_slivers(surface: SurfaceMap, patch: Patch, wanted: Mask, side: int) -> Mask:
     """A sliver that sway uncovers along the frame's edge gets no tile of its own: a later frame will show more.
 
-    One in the middle, where the rig hid the concrete before, has no such prospect.
+    One in the middle, where the rig hid the concrete before, has no such prospect. Nor has one that a drop on the
+    lens may be about to hide.
     """
-    if wanted.all() or min(wanted.shape) <= 2 * side:
+    if wanted.all() or patch.unreadable.any() or min(wanted.shape) <= 2 * side:
         return wanted
-    kept = (
-        cv2.morphologyEx(wanted.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8), borderValue=(0,)) > 0
-    )
-    kept[side:-side, side:-side] |= (wanted & unseen)[side:-side, side:-side]
-    return np.asarray(kept)
+    kept, inner = opened(wanted, side), np.zeros_like(wanted)
+    inner[side:-side, side:-side] = (wanted & patch.readable & ~kept)[side:-side, side:-side]
+    if inner.any():
+        places = project(patch.surface_from_frame, cell_centres(patch.keyframe.size)[inner])
+        kept[inner] = ~is_covered(surface, patch.face.id, places)
+    return kept
 
 
 def _is_turning_into_view(surface: SurfaceMap, patch: Patch) -> bool:
@@ -105,7 +112,8 @@ def _is_turning_into_view(surface: SurfaceMap, patch: Patch) -> bool:
 
 
 def worth_inspecting(surface: SurfaceMap, patch: Patch, *, last_look: bool) -> Worth:
-    centres, usable = cell_centres(patch.keyframe.size), patch.usable
+    """What was left out is inspected too, so that its cracks are there if the engineer takes it in."""
+    centres, usable = cell_centres(patch.keyframe.size), patch.measurable
     quality, elsewhere = np.zeros((2, *usable.shape))
     if usable.any() and (last_look or not _is_turning_into_view(surface, patch)):
         quality[usable], elsewhere[usable] = (
@@ -116,7 +124,7 @@ def worth_inspecting(surface: SurfaceMap, patch: Patch, *, last_look: bool) -> W
     as_good = ~wanted & (_CLEARLY_BETTER * quality > elsewhere)
     if patch.strip:
         wanted &= patch.strip.offsets(centres) <= (2 if last_look else 1)
-    return Worth(_without_slivers(wanted, elsewhere == 0, _LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS), as_good)
+    return Worth(_without_slivers(surface, patch, wanted, _LAST_SLIVER_CELLS if last_look else _SLIVER_CELLS), as_good)
 
 
 def is_covered(surface: SurfaceMap, face: int, points: Points) -> Array:
@@ -139,9 +147,9 @@ def better_views(surface: SurfaceMap, patch: Patch, points: Points) -> tuple[Arr
     """Which of these points of its frame a patch inspected, and the patches that inspected some of them better."""
     quality, found = _inspected_quality(patch, points), []
     own = np.flatnonzero(quality)
+    # A line that shows in spite of blur is not refuted merely because the blur is there.
+    clearly_from = _CLEARLY_BETTER * quality[own] / _readability(patch, points[own])
     for other, there, rival in _others(surface, patch, points[own]) if len(own) else ():
         if (better := rival > quality[own]).any():
-            found.append(
-                BetterView(other, own[better], there[better], (rival > _CLEARLY_BETTER * quality[own])[better])
-            )
+            found.append(BetterView(other, own[better], there[better], (rival > clearly_from)[better]))
     return quality > 0, found

@@ -39,14 +39,22 @@ def _pose_by(old: Patch, found: Registration) -> Homography:
     return np.asarray(old.surface_from_frame @ found.older_from_newer)
 
 
-def reckoned(members: Sequence[Patch], keyframe: Keyframe) -> tuple[Patch, Homography] | None:
-    """The face's last patch, and its frame from the keyframe's if the camera has kept its pace since."""
-    flown = [each for each in members[-3:] if each.keyframe.source == keyframe.source]
+def reckoned(members: Sequence[Patch], keyframe: Keyframe, paced_by: int = 3) -> tuple[Patch, Homography] | None:
+    """The face's last patch, and its frame from the keyframe's if the camera has kept its pace since.
+
+    The pace is that of the last `paced_by` patches.
+    """
+    flown = [each for each in members[-paced_by:] if each.keyframe.source == keyframe.source]
     frames = [each.keyframe.frame for each in flown]
     if keyframe.photo or not frames or not 0 < keyframe.frame - frames[-1] < _RECKONED * (frames[-1] - frames[0]):
         return None
     last, pace = flown[-1], (flown[-1].middle - flown[0].middle) / (frames[-1] - frames[0])
     return last, similarity(shift=last.in_frame(last.middle + pace * (keyframe.frame - frames[-1])) - last.focus)
+
+
+def _is_landmark(patch: Patch) -> bool:
+    """Whether a face can be recognised by it. A video's illegible frames would only crowd out its good ones."""
+    return bool(patch.measurable.any()) and bool(patch.keyframe.photo or patch.keyframe.condition == "legible")
 
 
 class Joiner:
@@ -110,7 +118,8 @@ class Joiner:
 
     def _reckoned(self, face: int, new: Described) -> tuple[Patch, Registration] | None:
         """After a short loss, the pace at which a face was left says which of its look-alike panels this is."""
-        if not (expected := reckoned(self._map.members(face), new.patch.keyframe)):
+        legible = [patch for patch in self._map.members(face) if patch.keyframe.condition == "legible"]
+        if not (expected := reckoned(legible, new.patch.keyframe)):
             return None
         found = register(old := self._described(expected[0]), new, expected[1], 2 * _SAME_PLACE)
         return (old.patch, found) if found and self._is_credible(old, new, found) else None
@@ -146,7 +155,7 @@ class Joiner:
             for each in self._map.faces.values()
             if each.id not in apart and each.subject == face.subject
             for other in self._map.members(each.id)
-            if other.usable.any() and {chain, self._chain_of(other.id)} not in self._look_alikes
+            if _is_landmark(other) and {chain, self._chain_of(other.id)} not in self._look_alikes
         ]
         candidates, misses = defaultdict[int, list[tuple[Patch, Registration]]](list), 0
         for old in self._ranked(others, new):

@@ -33,10 +33,8 @@ class Canvas:
     def round(
         cls, patches: Sequence[Patch], max_pixels: float = _MAX_PIXELS, max_side_px: float = _MAX_SIDE_PX
     ) -> "Canvas":
-        box = (
-            bounds(np.vstack([patch.outline for patch in [each for each in patches if each.usable.any()] or patches]))
-            + 0.5
-        )
+        drawn = [patch for patch in patches if patch.usable.any()] or patches
+        box = bounds(np.vstack([patch.usable_outline for patch in drawn])) + 0.5
         extent = box[2:] - box[:2]
         zoom = min(1.0, (max_pixels / extent.prod()) ** 0.5, max_side_px / extent.max())
         width, height = np.maximum(np.round(extent * zoom), 1).astype(int).tolist()
@@ -100,6 +98,8 @@ def _owners(patches: Sequence[Patch], canvas: Canvas) -> Array:
 def render(
     patches: Sequence[Patch], links: Sequence[Link], canvas: Canvas, read: PictureReader, background: int = 24
 ) -> Image:
+    if not any(patch.usable.any() for patch in patches):  # a picture of what was seen is better than none
+        patches = [patch.with_all_taken_in() for patch in patches]
     owners, gains = _owners(patches, canvas), _gains(patches, links)
     (mosaic := np.empty((*canvas.size[::-1], 3), np.uint8)).fill(background)
 

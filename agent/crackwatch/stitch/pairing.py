@@ -73,7 +73,8 @@ class Pairing:
     def offer(self, view: View) -> None:
         self._waiting.append(view)
 
-    def step(self, latest: View, thumbnail: Grey) -> Iterator[View]:
+    def step(self, latest: View, thumbnail: Grey, *, hold: bool) -> Iterator[View]:
+        """With `hold`, no keyframe goes out yet."""
         assert latest.track
         if not self._recent or not _moved(self._recent[-1].track, latest) < _STILL:
             self._recent.append(
@@ -86,8 +87,8 @@ class Pairing:
                 self.offer(self._still)
         if self._closest and not self._waiting:
             self._follow_approach(self._closest, latest)
-        while self._waiting and self._is_ready(self._waiting[0], latest):
-            yield self._paired(self._waiting.popleft())
+        while self._waiting and not hold and self._is_ready(self._waiting[0], latest):
+            yield self._paired(replace(self._waiting.popleft(), shaken=latest.shaken))
 
     def _follow_approach(self, closest: View, latest: View) -> None:
         """Its keyframes are not inspected, so the frame at its end must be one."""

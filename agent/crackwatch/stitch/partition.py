@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Image, Mask, Points
-from crackwatch.model.cells import all_cells, cell_centres, grown, joined_to, larger_than
+from crackwatch.model.cells import all_cells, cell_centres, grown, joined_to, larger_than, rim
 from crackwatch.model.geometry import Size, centre, inside, project, resizing, similarity
 from crackwatch.model.shapes import Strip
 from crackwatch.stitch.parallax import BLOCK_PX, Parallax
@@ -109,8 +109,7 @@ def _unlike(colours: Image, faces: Sequence[Mask], unexplained: Mask) -> Mask:
         other = (tones < low - _OTHER_COLOUR) | (tones > high + _OTHER_COLOUR)
         unlike &= other[1] | other[2] | (other[0] & (green > usual[0]))
         unlike &= unexplained | (blue > 0.7 * (usual[0] + usual[1] / 2))
-    rim = np.pad(np.zeros(np.subtract(blank.shape, 2), bool), 1, constant_values=True)
-    return larger_than(joined_to(unlike, rim), _LEAST_PIECE * rim.size) if unlike.any() else np.asarray(unlike)
+    return larger_than(joined_to(unlike, rim(blank)), _LEAST_PIECE * blank.size) if unlike.any() else np.asarray(unlike)
 
 
 def _foreign(parallax: Parallax, faces: Sequence[Layer], support: Array, in_view: Mask) -> tuple[Mask, Mask]:

@@ -21,6 +21,7 @@ _LONG_STEP_PX, _LONG_STEP_SHARE = 1000, 0.53  # two columns, in a frame that the
 _LONG_STEP_DRIFT_PX = 80  # sideways: more would leave corners between two keyframes that neither shows
 _STEP_STRETCH = 0.25  # as a logarithm: features match only between views that are this much alike
 _STEP_DISPARITY = 0.16  # of the long side: faces that the tracker does not follow must overlap too
+_SPOTTED_STEP = 0.25  # of a step
 _CHOICE_FROM = 0.7  # of a step
 _WORTH_A_LOOK = 0.04  # of a step
 _LIVE_WAIT_S, _LIVE_STEP = 0.6, 0.2
@@ -68,10 +69,15 @@ class KeyframeSelector:
         self._latest: View | None = None
         self._best: tuple[float, View] | None = None
         self._farthest: View | None = None
+        self.spotted = False  # drops on the lens hide parts of each frame, so keyframes must overlap more
 
     @property
     def on_surface(self) -> Mask | None:
         return self._tracker.on_surface
+
+    @property
+    def shaken(self) -> bool:
+        return self._tracker.wobble.shaken
 
     @property
     def spare_frames(self) -> int:
@@ -102,7 +108,7 @@ class KeyframeSelector:
         for view in self._track(frame, clarity, thumbnail):
             self._pairing.offer(view)
         assert self._latest
-        yield from self._pairing.step(self._latest, thumbnail)
+        yield from self._pairing.step(self._latest, thumbnail, hold=self._tracker.wobble.in_doubt)
 
     def _track(self, frame: Frame, clarity: Clarity, thumbnail: Grey) -> Iterator[View]:
         last = self._latest
@@ -120,7 +126,7 @@ class KeyframeSelector:
             )
         else:
             track = Track(frame.index, np.eye(3), np.zeros((1, 1, 2), np.float32))
-        view = View(frame, clarity, track, strip=self._tracker.curvature.strip)
+        view = View(frame, clarity, track, strip=self._tracker.curvature.strip, shaken=self.shaken)
         if self._latest is None or self._keyframe is None:
             self._latest = view
             yield self._choose(view)
@@ -147,8 +153,9 @@ class KeyframeSelector:
     def _tracked(self, view: View, before: View) -> Iterator[View]:
         assert self._keyframe
         # In the air, short steps bring the alerts sooner.
+        long_steps, step_share = not (self._live or self.spotted), _SPOTTED_STEP if self.spotted else 1
         progress, earlier = (
-            max(_progress(each, long_steps=not self._live), self._disparity(each)) for each in (view, before)
+            max(_progress(each, long_steps=long_steps) / step_share, self._disparity(each)) for each in (view, before)
         )
         sharpness = view.clarity.sharpness
         if progress <= 1 or not self._best:
@@ -167,7 +174,7 @@ class KeyframeSelector:
         """Since the last keyframe, in steps."""
         assert self._keyframe and self._keyframe.track and view.track
         since_px = view.track.disparity_px - self._keyframe.track.disparity_px
-        return 0.0 if view.strip else since_px / (_STEP_DISPARITY * max(view.frame.size))
+        return 0.0 if view.strip or view.shaken else since_px / (_STEP_DISPARITY * max(view.frame.size))
 
     def _turning_point(self, view: View) -> View | None:
         """The view at the end of a lane shows a corner of the surface that no other will."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from crackwatch.arrays import Array, Grey, Mask
-from crackwatch.model.keyframe import Condition
+from crackwatch.model.judgement import Condition
 
 DARK_BELOW, BLURRED_BELOW = 28, 0.12
 _SOFT_BELOW, _SUDDEN = 0.2, 0.5  # a soft picture is blurred if it is this much less sharp than those before it

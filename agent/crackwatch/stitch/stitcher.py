@@ -26,7 +26,14 @@ _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _CACHED_KEYFRAMES = 256
 _BLIND_FRAMES = 300
+_BLIND_PACE_PATCHES = 12  # blind keyframes come at uneven intervals
 _PASS = 0.15  # of the frame's long side
+
+
+def _is_blind(patch: Patch) -> bool:
+    """Whether its place is only reckoned, so that tracking from it means nothing."""
+    condition = patch.keyframe.condition
+    return condition == "dark" or (condition != "legible" and patch.role == "wayfinding")
 
 
 class Stitcher:
@@ -50,7 +57,9 @@ class Stitcher:
             # A pier shows that it is round only once the camera moves.
             earlier = [patch if patch.strip else self._map.put(replace(patch, strip=view.strip)) for patch in earlier]
         followed = self._followed(earlier, drafts, view.keyframe_from_frame)
-        if keyframe.condition == "dark" and earlier and self._placed_blind(earlier[0], drafts[0], followed):
+        lost = not followed or _is_blind(earlier[0])
+        blind = keyframe.condition == "dark" or (keyframe.condition != "legible" and lost)
+        if blind and earlier and self._placed_blind(earlier[0], drafts[0], followed):
             return
         for draft in drafts:
             self._add(draft.patch, followed.get(draft.patch.id))
@@ -65,14 +74,16 @@ class Stitcher:
             self._adjuster.follow(self._now(draft).patch, draft.patch.surface_from_frame, reshaped=changed)
 
     def _placed_blind(self, older: Patch, new: Described, followed: dict[int, Registration]) -> bool:
-        """In the dark the camera is taken to keep its pace for a while, so that what it passed becomes a gap."""
+        """Where nothing can be tracked, the camera is taken to keep its pace a while, so what it passed is a gap."""
         members, keyframe = self._map.members(older.face.id), new.patch.keyframe
-        lit = [patch.keyframe.frame for patch in members if patch.keyframe.condition != "dark"]
+        lit = [patch.keyframe.frame for patch in members if patch.keyframe.condition == "legible"]
         if keyframe.photo or keyframe.source != older.keyframe.source:  # nothing says where the camera went
             return False
-        if any(each.matches for each in followed.values()) or not lit or keyframe.frame - lit[-1] > _BLIND_FRAMES:
+        # Features match in dim light, but in a smear only by chance.
+        matched = keyframe.condition == "dark" and any(each.matches for each in followed.values())
+        if matched or not lit or keyframe.frame - lit[-1] > _BLIND_FRAMES:
             return False
-        last, motion = reckoned(members, keyframe) or (older, np.eye(3))
+        last, motion = reckoned(members, keyframe, _BLIND_PACE_PATCHES) or (older, np.eye(3))
         if not (found := from_tracking(self._described(last), new, motion)):
             return False
         self._map.put(
@@ -112,7 +123,7 @@ class Stitcher:
             found = []
         if not any(found):  # the tracker follows one face, and says little of the others
             found = [register(old, new) for old in olds for new in drafts]
-        if not any(found) and olds and tracked is not None and earlier[0].keyframe.condition != "dark":
+        if not any(found) and olds and tracked is not None and not _is_blind(earlier[0]):
             found = [from_tracking(olds[0], drafts[0], tracked)]
         chosen: dict[int, Registration] = {}
         for each in sorted(filter(None, found), key=lambda each: -each.matches):

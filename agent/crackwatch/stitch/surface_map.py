@@ -101,6 +101,15 @@ class SurfaceMap:
                     found[other.face.id].append((patch, other))
         return dict(found)
 
+    def concrete_faces(self) -> list[int]:
+        """The segments that users get: all faces but those that are wholly left out, unless there is no other."""
+        return [face for face in sorted(self.faces) if not self.is_left_out(face)] or sorted(self.faces)
+
+    def is_left_out(self, face: int) -> bool:
+        """Whether it is trees, ground or a steel girder. It stays in the map, so that it can be taken back in."""
+        members = [self.patches[patch_id] for patch_id in self._of_face[face]]
+        return not any(patch.usable.any() for patch in members) and any(patch.left_out.any() for patch in members)
+
     def bodies(self) -> dict[int, int]:
         """For each face, the lowest of the faces that keyframes tie it to."""
         body: dict[int, int] = {}

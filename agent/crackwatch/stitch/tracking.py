@@ -9,6 +9,7 @@ import numpy as np
 from crackwatch.arrays import Array, Grey, Homography, Mask, Points
 from crackwatch.model.geometry import Size, grid, lengths, project, resizing
 from crackwatch.stitch.curvature import CurvatureGauge
+from crackwatch.stitch.wobble import WobbleGauge
 
 _WINDOW = (15, 15)
 _LEAST_POINTS = 10
@@ -98,6 +99,7 @@ class Tracker:
         self._pace: Array = np.zeros(2)  # of each point, for each frame
         self.stride = 1  # how many frames may pass before the next step
         self.curvature = CurvatureGauge()
+        self.wobble = WobbleGauge()
         self.on_surface: Mask | None = None  # which of the grid's points last moved with the surface
         self.flow: Array = np.zeros((1, 1, 2), np.float32)  # of those points in that step
         self.disparity_px = 0.0  # by how much others moved otherwise in that step
@@ -132,6 +134,7 @@ class Tracker:
         fits = (self._surface_motion(flow, flow.found(unlike), scale, size) for unlike in (_ALIKE, _RELATED))
         if (motion := next((fit for fit in fits if fit is not None), None)) is None:
             return None
+        self.wobble.step(self.flow, flow.found(_RELATED).reshape(flow.shape))
         self._pace = self.flow.reshape(-1, 2) / frames
         speed = float(np.percentile(lengths(self._pace), 90)) / max(texture.shape)
         self.stride = max(int(_STRIDE_SHARE / max(speed, _STRIDE_SHARE / _MAX_STRIDE)), 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crackwatch.arrays import Array, Grey, Homography
+from crackwatch.arrays import Array, Grey, Homography, Mask
 from crackwatch.capture.frame import Frame
 from crackwatch.model.shapes import Strip
 from crackwatch.stitch.sharpness import Clarity
@@ -34,6 +34,8 @@ class View:
     keyframe_from_frame: Homography | None = None  # tracked from the previous keyframe
     strip: Strip | None = None  # on a round pier
     partners: tuple[Partner, ...] = ()  # the best first
+    shaken: bool = False  # vibration bends its rows
+    blurred: Mask | None = None  # its cells that are out of focus, once it has been chosen
     last_look: bool = False  # what this view shows may not be seen again
     approaching: bool = False  # a closer view of the same is on its way
     replaces_previous: bool = False  # the previous keyframe had no parallax, and this one shows the same

@@ -23,7 +23,7 @@ FILE_NAME = "survey.json"
 
 def file_suffix(surface: SurfaceMap, segment: int) -> str:
     """The first segment's files have no number."""
-    return "" if segment == min(surface.faces) else f"-{segment}"
+    return "" if segment == surface.concrete_faces()[0] else f"-{segment}"
 
 
 def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
@@ -33,6 +33,7 @@ def picture_names(surface: SurfaceMap, segment: int) -> tuple[str, str]:
 
 def _coverage(patches: list[Patch], mm_per_px: float | None) -> dict[str, Any]:
     footprint = Footprint.inspected(patches)
+    left_out, left_out_px = footprint.left_out()
     looks = [patch for patch in patches if patch.covered.any()] or patches
     pixel = np.percentile([patch.pixel for patch in looks], [50, 100])
     finest = FINEST_PX * float(np.median([patch.pixel * blur_factor(patch.keyframe.sharpness) for patch in looks]))
@@ -44,16 +45,18 @@ def _coverage(patches: list[Patch], mm_per_px: float | None) -> dict[str, Any]:
         "finest_width_px": round(finest, 2),
         "finest_width_mm": mm_per_px and round(finest * mm_per_px, 3),
         "gaps": [simplified(gap, 1.0) for gap in footprint.gaps()],
+        "left_out": [simplified(ring, 1.0) for ring in left_out],
+        "left_out_px": round(left_out_px),
     }
 
 
-def _segment(surface: SurfaceMap, face: Face, scale: Scale | None) -> dict[str, Any]:
+def _segment(surface: SurfaceMap, face: Face, scale: Scale | None, listed: set[int]) -> dict[str, Any]:
     patches, mm_per_px = surface.members(face.id), scale.mm_per_px if scale else None
     mosaic, drawn = picture_names(surface, face.id)
     return {
         "id": face.id,
         **vars(face.subject),
-        "neighbours": sorted(surface.neighbours(face.id)),
+        "neighbours": sorted(surface.neighbours(face.id).keys() & listed),
         "mm_per_px": mm_per_px,
         "scale_from": scale and scale.source,
         "angles_from": level_source(surface, face.id),
@@ -93,17 +96,32 @@ def _keyframe(store: Store, keyframe: Keyframe, patches: list[Patch]) -> dict[st
 
 def unjoined_photos(surface: SurfaceMap) -> list[str]:
     """Photos outside the largest connected part of their element."""
-    bodies = surface.bodies()
-    body_of = {key: bodies[surface.patches_of(key)[0].face.id] for key in surface.keyframes}
+    bodies, concrete = surface.bodies(), set(surface.concrete_faces())
+    body_of = {
+        patch.keyframe.id: bodies[patch.face.id] for patch in surface.patches.values() if patch.face.id in concrete
+    }
     largest: dict[object, int] = {}
     for body, _ in Counter(body_of.values()).most_common():
         largest.setdefault(surface.faces[body].subject, body)
     return [
-        each.photo for each in surface.keyframes.values() if each.photo and body_of[each.id] not in largest.values()
+        each.photo
+        for each in surface.keyframes.values()
+        if each.photo and each.id in body_of and body_of[each.id] not in largest.values()
+    ]
+
+
+def _left_out_photos(surface: SurfaceMap) -> list[str]:
+    """Those in which nothing looks like concrete."""
+    return [
+        each.photo
+        for each in surface.keyframes.values()
+        if each.photo and not any((patch.shown & patch.structure).any() for patch in surface.patches_of(each.id))
     ]
 
 
 def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
+    listed = set(store.listed_faces(surface))
+    patches = {key: [each for each in surface.patches_of(key) if each.face.id in listed] for key in surface.keyframes}
     return {
         "format": FORMAT,
         "survey": store.survey_id,
@@ -117,9 +135,15 @@ def survey_document(store: Store, surface: SurfaceMap) -> dict[str, Any]:
             }
             for source in store.sources()
         ],
-        "segments": [_segment(surface, surface.faces[face], scale) for face, scale in sorted(scales(surface).items())],
-        "keyframes": [_keyframe(store, each, surface.patches_of(each.id)) for each in surface.keyframes.values()],
+        "segments": [
+            _segment(surface, surface.faces[face], scale, listed)
+            for face, scale in sorted(scales(surface).items())
+            if face in listed
+        ],
+        "left_out_segments": sorted(surface.faces.keys() - listed),
+        "keyframes": [_keyframe(store, each, patches[key]) for key, each in surface.keyframes.items() if patches[key]],
         "unjoined_photos": unjoined_photos(surface),
+        "left_out_photos": _left_out_photos(surface),
         "missing_pictures": sorted(store.missing_pictures(surface)),
         "cracks": [each.finding.as_json() for each in store.cracks()],
         "defects": [each.finding.as_json() for each in store.defects()],

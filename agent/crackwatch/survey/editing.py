@@ -14,10 +14,11 @@ from crackwatch.errors import CrackwatchError
 from crackwatch.findings import reshaping
 from crackwatch.findings.snapping import snapped
 from crackwatch.model import outlines
+from crackwatch.model.cells import cell_centres
 from crackwatch.model.findings import Crack, kind_of
-from crackwatch.model.geometry import lengths
+from crackwatch.model.geometry import lengths, project
 from crackwatch.stitch.anchoring import close_pass
-from crackwatch.survey import operations
+from crackwatch.survey import operations, rows
 from crackwatch.survey.corrections import REACH_PX, place_of, stored_samples
 from crackwatch.survey.edit_log import EditLog, Step
 from crackwatch.survey.ledger import Ledger, basis
@@ -57,7 +58,7 @@ def perform(survey: ReviewedSurvey, asked: Mapping[str, Any]) -> Step:
         if (now := basis(store)) != before[0]:
             with (ledger := Ledger.resumed(store)).transaction(final=True):
                 ledger.cracks.measure_again()
-    if ledger and now.scales != before[0].scales:  # the drawn mosaics show millimetres
+    if ledger and (now.scales, now.taken_in) != (before[0].scales, before[0].taken_in):  # the mosaics show both
         write_outputs(store, ledger.map, lambda: False)
     elif ledger:
         write_document(store, ledger.map)
@@ -81,6 +82,8 @@ class _Editor:
                 self._draw(operation)
             case operations.Outline():
                 self._outline(operation)
+            case operations.TakeIn():
+                self._take_in(operation)
             case operations.Cut():
                 self._cut(operation)
             case operations.Join():
@@ -163,6 +166,22 @@ class _Editor:
         self._correct("outline", [int(place[0]) for place in places], id=defect_id, kind=kind, places=places)
         self._review("defect", defect_id, {"verdict": "accepted"})
         self._step.text, self._step.finding = f"An area outlined as {operation.kind}", f"defect-{defect_id}"
+
+    def _take_in(self, operation: operations.TakeIn) -> None:
+        """The networks looked there in flight, so its cracks count at once. Each patch keeps all its taken-in cells."""
+        for patch in self._map.members(operation.segment):
+            cells = patch.left_out.copy()
+            if operation.points and cells.any():
+                outline = np.array(operation.points)
+                middle = outline.mean(axis=0)
+                places = project(patch.surface_from_frame, cell_centres(patch.keyframe.size)[cells])
+                cells[cells] = outlines.contains(outline, middle + patch.face.shape.shortest(places - middle))
+            if cells.any():
+                cells |= False if patch.taken_in is None else patch.taken_in
+                self._store.add_edit("take_in", "patch", patch.id, rows.taken_in_detail(cells))
+                self._step.text = "An area taken in as concrete"
+        if not self._step.text:
+            raise CrackwatchError(f"nothing was left out there on segment {operation.segment}")
 
     def _cut(self, operation: operations.Cut) -> None:
         each, point = self._crack(operation.finding), np.array(operation.point)

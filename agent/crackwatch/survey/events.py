@@ -142,7 +142,7 @@ class Announcer:
             by_orientation={orientation: orientations[orientation] for orientation in ORIENTATIONS},
             defects_seq=self._seq["defects"],
             alerts_seq=self._seq["alerts"],
-            segments=len(surface.faces),
+            segments=len(surface.concrete_faces()),
             may_count_twice=surface.may_count_twice(crack.segment for crack in self._announced.values()),
             inspected_mpx=round(
                 sum(np.count_nonzero(patch.covered) for patch in surface.patches.values()) * CELL_PX**2 / 1e6,

@@ -1,6 +1,5 @@
 """A survey's map and findings in memory, kept in step with each other, the store and the event log."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -23,6 +22,7 @@ class Basis(NamedTuple):
     scales: list[tuple[int, str]]
     names: list[tuple[int, str]]
     gradings: list[tuple[int, str]]
+    taken_in: list[tuple[int, str]]
     rejected_spalls: set[int]  # the cracks in them count again
 
 
@@ -35,6 +35,7 @@ def basis(store: Store) -> Basis:
         store.edits("scale", "patch"),
         store.edits("name", "segment"),
         store.edits("grading", "survey"),
+        store.edits("take_in", "patch"),
         rejected & spalls,
     )
 
@@ -90,9 +91,4 @@ class Ledger:
             self._store.picture_path(keyframe_id).unlink(missing_ok=True)
 
     def faces_with_findings(self) -> set[int]:
-        cracked = {face for each in self.cracks.counted.values() for face in each.finding.segments}
-        drawn_on = (
-            key for _, detail in self._store.edits("correct", "survey") for key in json.loads(detail)["patches"]
-        )
-        cracked |= {self.map.patches[key].face.id for key in drawn_on if key in self.map.patches}
-        return cracked | {each.finding.segment for each in self.defects.counted.values()}
+        return self._store.faces_with_findings(self.map)

@@ -43,6 +43,14 @@ class Outline(_Operation):
     points: Annotated[list[Point], Field(min_length=3, max_length=_MOST_POINTS)]
 
 
+class TakeIn(_Operation):
+    """Says that what was left out within an outline is concrete. Without one, all of the segment is."""
+
+    op: Literal["take_in"]
+    segment: Count
+    points: Annotated[list[Point], Field(min_length=3, max_length=_MOST_POINTS)] | None = None
+
+
 class Cut(_Operation):
     op: Literal["split", "trim"]
     finding: Name
@@ -73,5 +81,5 @@ class Turn(_Operation):
     op: Literal["undo", "redo"]
 
 
-Operation = Judge | Draw | Outline | Cut | Join | Describe | Turn
+Operation = Judge | Draw | Outline | TakeIn | Cut | Join | Describe | Turn
 OPERATION: TypeAdapter[Operation] = TypeAdapter(Annotated[Operation, Field(discriminator="op")])

@@ -114,6 +114,7 @@ class AlertEvent(Numbered):
     segment: int | None = None
     box: tuple[float, float, float, float] | None = None
     position_s: float | None = None
+    cause: str | None = Field(default=None, description="Why a place is `not_inspected`")
 
 
 class Thumbnail(OfSurvey):
@@ -133,6 +134,9 @@ class PatchPlacement(Record):
     segment: Count
     surface_from_frame: Matrix
     outlines: list[Line] = Field(description="Of what the frame shows of that segment, and of the holes in it")
+    unreadable: list[Line] = Field(default_factory=list, description="Likewise of its concrete that is illegible")
+    burnt_out: list[Line] = Field(default_factory=list, description="Of glare, which may be concrete or sky")
+    foreign: list[Line] = Field(default_factory=list, description="Of steel and surroundings, which are no gap")
 
 
 class Placement(Record):

@@ -10,8 +10,9 @@ import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
-from crackwatch.arrays import Array, Homography, Image, Points
+from crackwatch.arrays import Array, Homography, Image, Mask, Points
 from crackwatch.files import write_whole
+from crackwatch.model.cells import CELL_PX, rings
 from crackwatch.model.findings import Crack, Defect, lines_on
 from crackwatch.model.geometry import Size, bounds, corners, inside, project, resampled
 from crackwatch.model.keyframe import Keyframe
@@ -26,6 +27,7 @@ from crackwatch.survey.store import Store
 COLOURS = {"horizontal": (178, 114, 0), "diagonal": (0, 94, 213), "vertical": (115, 158, 0)}
 STATE_COLOURS = {None: "#0072b2", 1: "#00845f", 2: "#b87400", 3: "#d1001c", 4: "#7a00a8"}
 _AREA_COLOUR = (167, 121, 204)
+_LEFT_OUT_COLOUR = (233, 180, 86)
 _CELL_PX = 8
 
 
@@ -71,13 +73,13 @@ def finding_photo(
         interpolation=cv2.INTER_AREA if span > 1 else cv2.INTER_CUBIC,
     )[: size[1], : size[0]]
     if outlined:
-        rings: Sequence[Array] = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
+        drawn: Sequence[Array] = [((line - origin.clip(0)) * zoom).round().astype(np.int32) for line in lines]
         if isinstance(finding, Crack):
             thickness = round(max(size) / 28 + 2 * finding.width_px * zoom / patches[0].units_per_px)
-            band = cv2.polylines(np.zeros(cut.shape[:2], np.uint8), rings, False, (255,), thickness)
-            rings = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+            band = cv2.polylines(np.zeros(cut.shape[:2], np.uint8), drawn, False, (255,), thickness)
+            drawn = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         colour = tuple(bytes.fromhex(STATE_COLOURS[finding.condition_state][1:])[::-1])
-        cv2.polylines(cut, rings, True, colour, 1 + max(size) // 600, cv2.LINE_AA)
+        cv2.polylines(cut, drawn, True, colour, 1 + max(size) // 600, cv2.LINE_AA)
     return cut
 
 
@@ -140,15 +142,34 @@ def draw_cracks(image: Image, cracks: Sequence[Crack], image_from_surface: Homog
         image[box[1] : box[3], box[0] : box[2]], cells(box)[:] = tag, 1
 
 
-def _draw_defects(image: Image, defects: Sequence[Defect], canvas: Canvas) -> None:
+def draw_defects(image: Image, defects: Sequence[Defect], image_from_surface: Homography) -> None:
     text_px = text_size_px(image)
     for defect in defects:
-        outline = project(canvas.mosaic_from_surface, np.array(defect.outline)).round().astype(np.int32)
+        outline = project(image_from_surface, np.array(defect.outline)).round().astype(np.int32)
         cv2.polylines(image, [outline], True, _AREA_COLOUR, max(text_px // 8, 2), cv2.LINE_AA)
-        left, top = outline[outline[:, 1].argmax()].clip(0).tolist()
-        tag = label(defect.title(), _AREA_COLOUR, text_px)
-        place = image[top : top + len(tag), left : left + tag.shape[1]]
-        place[:] = tag[: len(place), : place.shape[1]]
+        _stick(image, label(defect.title(), _AREA_COLOUR, text_px), outline[outline[:, 1].argmax()])
+
+
+def _stick(image: Image, tag: Image, corner: Array) -> None:
+    """With its top left there, or as near as it fits."""
+    left, top = np.minimum(corner, np.subtract(image.shape[1::-1], tag.shape[1::-1])).clip(0).tolist()
+    place = image[top : top + len(tag), left : left + tag.shape[1]]
+    place[:] = tag[: len(place), : place.shape[1]]
+
+
+def draw_left_out(image: Image, cells: Mask) -> None:
+    """Hatches those cells of a photo, which stay visible, so that a mistake shows."""
+    if not cells.any():
+        return
+    height, width = image.shape[:2]
+    text_px, hatching = text_size_px(image), np.zeros((height, width), np.uint8)
+    for x in range(-height, width, text_px):
+        cv2.line(hatching, (x, 0), (x + height, height), (1,), max(text_px // 12, 1))
+    hatching &= cells.repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)[:height, :width]
+    image[hatching > 0] = _LEFT_OUT_COLOUR
+    outlines = [ring.round().astype(np.int32) for ring in rings(cells, (width, height))]
+    cv2.polylines(image, outlines, True, _LEFT_OUT_COLOUR, max(text_px // 12, 1))
+    _stick(image, label("hatched: not concrete", _LEFT_OUT_COLOUR, text_px, "black"), np.zeros(2, int))
 
 
 def write_pictures(
@@ -171,18 +192,15 @@ def write_pictures(
     for path in store.folder.iterdir():  # they show an earlier state, perhaps of segments that have since been joined
         if re.fullmatch(r"(mosaic|cracks)(-\d+)?\.jpg", path.name) and path.name not in kept_names:
             path.unlink()
-    for segment, face in (each for each in surface.faces.items() if each[0] not in kept):
+    for segment in (face for face in store.listed_faces(surface) if face not in kept):
         canvas = Canvas.round(patches := surface.members(segment))
         mosaic = render(patches, surface.links_of(patches), canvas, read)
         plain, drawn = picture_names(surface, segment)
         with ThreadPoolExecutor(1) as pool:
             plain_jpeg, mosaic = pool.submit(jpeg, mosaic), mosaic.copy()
-            draw_cracks(
-                mosaic,
-                [crack.on(segment) for crack in cracks if segment in crack.segments],
-                canvas.mosaic_from_surface,
-                face.shape,
-            )
-            _draw_defects(mosaic, [each.finding for each in store.defects() if each.finding.segment == segment], canvas)
+            own_cracks = [crack.on(segment) for crack in cracks if segment in crack.segments]
+            own_defects = [each.finding for each in store.defects() if each.finding.segment == segment]
+            draw_cracks(mosaic, own_cracks, canvas.mosaic_from_surface, surface.faces[segment].shape)
+            draw_defects(mosaic, own_defects, canvas.mosaic_from_surface)
             write_whole(store.folder / drawn, jpeg(mosaic))
             write_whole(store.folder / plain, plain_jpeg.result())

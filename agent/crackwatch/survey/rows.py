@@ -1,16 +1,19 @@
 """The stored form of each record. The names here are part of the format, so a renamed field changes only this file."""
 
+import base64
 import io
 import json
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from crackwatch.arrays import Mask
+from crackwatch.arrays import Array, Grey, Mask
 from crackwatch.model.cells import all_cells, cell_shape
 from crackwatch.model.findings import Anchored, Crack, Defect, Position
 from crackwatch.model.geometry import Size
+from crackwatch.model.judgement import Judgement
 from crackwatch.model.keyframe import Keyframe, ScaleReading, Subject, Telemetry
 from crackwatch.model.outlines import of_box
 from crackwatch.model.patch import Edge, Face, Link, Patch
@@ -83,6 +86,22 @@ def _cells(blob: bytes, size: Size) -> Mask:
     return np.unpackbits(np.frombuffer(blob, np.uint8), count=rows * columns).reshape(rows, columns) > 0
 
 
+def _as_text(cells: Array) -> str:
+    """A byte for each cell. They come in long runs, so this is short."""
+    return base64.b64encode(zlib.compress(cells.astype(np.uint8).tobytes())).decode()
+
+
+def _from_text(text: str, size: Size) -> Grey:
+    try:
+        return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(cell_shape(size))
+    except (ValueError, zlib.error) as error:
+        raise DamagedError("a picture's cells cannot be read") from error
+
+
+def taken_in_detail(cells: Mask) -> str:
+    return json.dumps(_as_text(cells))
+
+
 def keyframe_facts(keyframe: Keyframe) -> str:
     nested = {
         "size": keyframe.size,
@@ -90,12 +109,15 @@ def keyframe_facts(keyframe: Keyframe) -> str:
         "subject": _fields(keyframe.subject, _SUBJECT),
         "telemetry": _fields(keyframe.telemetry, _TELEMETRY),
         "scale": keyframe.scale and _fields(keyframe.scale, _SCALE),
+        "cells": [_as_text(keyframe.judgement.structure), _as_text(keyframe.judgement.conditions)],
     }
     return json.dumps(_fields(keyframe, _KEYFRAME) | nested)
 
 
 def keyframe_from(keyframe_id: int, text: str) -> Keyframe:
     facts = _parsed(text)
+    # A keyframe that was stored without its cells is all structure, and all in its `condition`.
+    cells = [_from_text(each, facts["size"]) for each in facts.get("cells", ())]
     return Keyframe(
         keyframe_id,
         size=tuple(facts["size"]),
@@ -103,6 +125,7 @@ def keyframe_from(keyframe_id: int, text: str) -> Keyframe:
         subject=Subject(**facts["subject"]),
         telemetry=Telemetry(**facts["telemetry"]),
         scale=facts["scale"] and ScaleReading(**facts["scale"]),
+        by_cell=Judgement(cells[0] > 0, cells[1]) if cells else None,
         **{name: facts[name] for name in _KEYFRAME},
     )
 
@@ -124,7 +147,9 @@ def patch_row(patch: Patch) -> Row:
     ]
 
 
-def patch_from(row: Row, keyframe: Keyframe, edited_name: str | None, edited_scale: str | None) -> Patch:
+def patch_from(
+    row: Row, keyframe: Keyframe, edited_name: str | None, edited_scale: str | None, taken_in: str | None
+) -> Patch:
     patch_id, _, face, girth, pose, role, strip_x, strip_half_width, shown, inspected = row
     return Patch(
         patch_id,
@@ -136,6 +161,7 @@ def patch_from(row: Row, keyframe: Keyframe, edited_name: str | None, edited_sca
         role,
         strip_half_width and Strip(strip_x, strip_half_width),
         _parsed(edited_scale or "null"),
+        _from_text(_parsed(taken_in), keyframe.size) > 0 if taken_in else None,
     )
 
 

@@ -221,8 +221,11 @@ class Store:
     def _patches(self, clause: str = "", *values: int) -> list[Patch]:
         query = f"SELECT facts, patches.* FROM patches JOIN keyframes ON keyframe = keyframes.id {clause} ORDER BY 2"
         names, scales = dict(self.edits("name", "segment")), dict(self.edits("scale", "patch"))
+        taken_in = dict(self.edits("take_in", "patch"))
         return [
-            rows.patch_from(row, rows.keyframe_from(row[1], facts), names.get(row[2]), scales.get(row[0]))
+            rows.patch_from(
+                row, rows.keyframe_from(row[1], facts), names.get(row[2]), scales.get(row[0]), taken_in.get(row[0])
+            )
             for facts, *row in self._db.execute(query, values)
         ]
 
@@ -253,6 +256,18 @@ class Store:
 
     def defects(self) -> list[Anchored[Defect]]:
         return [rows.defect_from(*row) for row in self._findings("defect")]
+
+    def faces_with_findings(self, surface: SurfaceMap) -> set[int]:
+        """The models' findings, or what an engineer has drawn."""
+        found = {face for each in self.cracks() for face in each.finding.segments}
+        found |= {each.finding.segment for each in self.defects()}
+        drawn_on = (key for _, detail in self.edits("correct", "survey") for key in json.loads(detail)["patches"])
+        return found | {surface.patches[key].face.id for key in drawn_on if key in surface.patches}
+
+    def listed_faces(self, surface: SurfaceMap) -> list[int]:
+        """The segments of survey.json and the report. The others are wholly left out, and show only in review."""
+        faces = surface.concrete_faces()
+        return faces if len(faces) == len(surface.faces) else sorted({*faces, *self.faces_with_findings(surface)})
 
     def next_ids(self) -> tuple[int, int]:
         """Of cracks, and of defects."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pages import MARKUP, listed, looked_at, on_screen, open_pane, press_twice
 from playwright.sync_api import expect
-from support import Relay, eventually, read_survey, reviewed, table
+from support import Relay, blue_wall_survey, eventually, read_survey, reviewed, table
 
 import crackwatch
 from crackwatch.ground.station.server import station
@@ -237,3 +237,27 @@ def test_on_a_real_wall_each_number_and_each_line_chooses_its_own_crack(data, pa
                 page.mouse.click(x, y)
                 expect(page.locator("#title")).to_have_text(f"Crack {each['id']}")
     assert len(cracks) > 10
+
+
+def test_what_was_left_out_is_hatched_and_can_be_taken_in(tmp_path, page):
+    out = blue_wall_survey(tmp_path)
+    (ring,) = read_survey(out)["segments"][0]["coverage"]["left_out"]
+    (left, top), (right, bottom) = np.min(ring, axis=0) - 30, np.max(ring, axis=0) + 30
+    count_hatched = """() => {
+        const { canvas } = document.getElementById("map").surfaceMap.overlay;
+        const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((red, at) => at % 4 === 0 && Math.abs(red - 0x56) < 4 && data[at + 2] > 0xe0).length;
+    }"""
+    with station(tmp_path / "state", folder=out) as running:
+        page.goto(running.url)
+        looked_at(page, "Crack 1")
+        page.keyboard.press("f")
+        eventually(lambda: page.evaluate(count_hatched) > 5000)
+        page.keyboard.press("i")
+        for corner in ((left, top), (right, top), (right, bottom), (left, bottom)):
+            page.press_at(*on_screen(page, corner))
+        page.keyboard.press("Enter")
+        expect(page.locator("#total")).to_have_text("2")
+        eventually(lambda: page.evaluate(count_hatched) == 0)

@@ -10,6 +10,7 @@ import numpy as np
 from crackwatch.arrays import Array, Homography, Image, Mask, Points
 from crackwatch.findings.width import STEP_PX, widths_near
 from crackwatch.ground.compare.alignment import Carrier
+from crackwatch.model.cells import marked
 from crackwatch.model.geometry import (
     bounds,
     corners,
@@ -174,7 +175,8 @@ class Evidence:
         place, found = tie.carried(middle[None]), []
         for survey, face, point in ((self._here, segment, middle[None]), (self._there, tie.there.face.id, place)):
             near = survey.map.near(face, bounds(point))
-            if not (patch := best_views([each for each in near if each.is_legible], point)[0]):
+            legible = [each for each in near if marked(each.readable, each.keyframe.size, each.in_frame(point))[0]]
+            if not (patch := best_views(legible, point)[0]):
                 return "unclear" if best_views(near, point)[0] else "unseen"
             if (picture := survey.store.picture(patch.keyframe)) is None:
                 return "unclear"

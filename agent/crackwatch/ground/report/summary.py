@@ -13,7 +13,10 @@ from crackwatch.survey.pictures import STATE_COLOURS
 from crackwatch.survey.reviewed import ReviewedSurvey
 
 _WORST, _NAMED = 6, 8
-_PICTURE_FAULTS = {"dark", "blur", "frozen", "no_picture", "disk", "not_inspected", "lost_tracking"}
+_PICTURE_FAULTS = {
+    *("dark", "blur", "frozen", "vibration", "flicker", "dirty_lens"),
+    *("no_picture", "no_concrete", "disk", "not_inspected", "lost_tracking"),
+}
 _OTHER_DEFECTS = (
     "spalling",
     "exposed rebar",
@@ -92,7 +95,18 @@ def _not_seen(subjects: Subjects) -> str:
     return (
         f"All that lies outside the maps; {within}."
         + f" {counted(regions, 'region')} excluded in review, drawn in grey." * bool(regions)
+        + _not_concrete(subjects)
     )
+
+
+def _not_concrete(subjects: Subjects) -> str:
+    inspected, left_out = (
+        sum(each["coverage"][key] for each in subjects.segments) for key in ("area_px", "left_out_px")
+    )
+    share = left_out / max(inspected + left_out, 1)
+    faces = sum(len(survey.document["left_out_segments"]) for survey in subjects.surveys)
+    parts = [f"{share:.0%} of the maps, drawn blank"] * (share >= 0.005) + [counted(faces, "whole face")] * bool(faces)
+    return f" Left out as steel or surroundings: {'; '.join(parts)}." * bool(parts)
 
 
 def _looked_for(subjects: Subjects) -> tuple[str, str]:
@@ -127,6 +141,8 @@ def _caveats(survey: ReviewedSurvey) -> Iterator[str]:
         yield f"The pictures of {len(missing)} keyframes are missing from maps and photos."
     if any(not segment["mm_per_px"] for segment in document["segments"]):
         yield "Where no scale is known, sizes are in pixels, and cracks and spalls have no state."
+    if photos := document["left_out_photos"]:
+        yield f"Photos in which nothing looks like concrete: {_some(photos)}."
     if unjoined := document["unjoined_photos"]:
         yield f"Photos that could not be joined: {_some(unjoined)}."
     for source in document["sources"]:

@@ -31,6 +31,11 @@ def _shown_review(review: Review) -> dict[str, Any]:
     }
 
 
+def _with_left_out(patches: list[Patch]) -> list[Patch]:
+    """The engineer must see what was left out, to tell whether that was right."""
+    return [patch.with_all_taken_in() for patch in patches]
+
+
 def _shown_photo(patch: Patch) -> dict[str, Any]:
     keyframe = patch.keyframe
     return {
@@ -39,7 +44,7 @@ def _shown_photo(patch: Patch) -> dict[str, Any]:
         "size": keyframe.size,
         "pose": patch.surface_from_frame.tolist(),
         "pixel": patch.units_per_px,
-        "outlines": None if patch.usable.all() else outlines(patch.usable, keyframe.size),
+        "outlines": None if patch.measurable.all() else outlines(patch.measurable, keyframe.size),
     }
 
 
@@ -81,15 +86,16 @@ class FolderSurvey(ShownSurvey):
         surface, missing = self._survey.map, self._store.missing_pictures(self._survey.map)
         self._map_revision, self._mosaics, self._alerts = self._revision, {}, list(self._store.events("alerts"))
         self._segments = [
-            shown_segment(members, Canvas.round(members, _MOSAIC_PIXELS), self._revision)
+            shown_segment(members, Canvas.round(_with_left_out(members), _MOSAIC_PIXELS), self._revision)
             | {
                 "camera": None,
+                "not_concrete": surface.is_left_out(members[0].face.id),
                 "mm_per_px": self._survey.scales[members[0].face.id],
                 "photos": [
-                    _shown_photo(each) for each in members if each.usable.any() and each.keyframe.id not in missing
+                    _shown_photo(each) for each in members if each.measurable.any() and each.keyframe.id not in missing
                 ],
             }
-            for members in map(surface.members, surface.faces)
+            for members in map(surface.members, sorted(surface.faces, key=surface.is_left_out))
         ]
 
     def _show_findings(self) -> list[tuple[str, tuple[object, dict[str, Any]]]]:
@@ -157,7 +163,7 @@ class FolderSurvey(ShownSurvey):
     def mosaic(self, segment: int) -> bytes | None:
         with self._drawing:
             surface, mosaics = self._survey.map, self._mosaics
-            if segment not in mosaics and (members := surface.members(segment)):
+            if segment not in mosaics and (members := _with_left_out(surface.members(segment))):
                 canvas = Canvas.round(members, _MOSAIC_PIXELS)
                 mosaics[segment] = jpeg(render(members, surface.links_of(members), canvas, self._store.picture), 85)
             return mosaics.get(segment)

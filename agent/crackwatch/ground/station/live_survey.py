@@ -20,6 +20,7 @@ from crackwatch.link.picture_queue import key_of
 from crackwatch.model.cells import from_outlines
 from crackwatch.model.findings import Crack, Defect
 from crackwatch.model.geometry import bounds, project
+from crackwatch.model.judgement import CONDITIONS, Judgement
 from crackwatch.model.keyframe import Keyframe, Subject
 from crackwatch.model.outlines import of_box
 from crackwatch.model.patch import Face, Patch
@@ -53,6 +54,18 @@ def _possible(pose: Homography, patch: Patch) -> bool:
     return bool(np.linalg.det(pose) > 0 and 1 / _MAX_ZOOM < posed.pixel < _MAX_ZOOM and np.abs(posed.box).max() < 1e7)
 
 
+def _as_described(whole: Patch, part: payloads.PatchPlacement) -> Patch:
+    usable, unreadable, burnt_out, foreign = (
+        from_outlines([np.array(ring) for ring in rings], whole.keyframe.size)
+        for rings in (part.outlines, part.unreadable, part.burnt_out, part.foreign)
+    )
+    conditions = np.zeros(usable.shape, np.uint8)
+    conditions[unreadable] = CONDITIONS.index("blurred")  # the cause makes no difference to the map
+    conditions[burnt_out] = CONDITIONS.index("glare")
+    keyframe = replace(whole.keyframe, by_cell=Judgement(~foreign | usable, conditions))
+    return replace(whole, keyframe=keyframe, shown=usable | unreadable, inspected=usable)
+
+
 def _patches(placement: payloads.Placement) -> list[Patch]:
     if placement.size[0] * placement.size[1] > _MAX_FRAME_PIXELS:
         raise ValueError("no camera has so many pixels")
@@ -64,8 +77,7 @@ def _patches(placement: payloads.Placement) -> list[Patch]:
     for part in [placement] if placement.patches is None else placement.patches:
         patch = Patch.whole(keyframe, Face(part.segment, subject), np.array(part.surface_from_frame))
         if isinstance(part, payloads.PatchPlacement):
-            cells = from_outlines([np.array(ring) for ring in part.outlines], keyframe.size)
-            patch = replace(patch, shown=cells, inspected=cells)
+            patch = _as_described(patch, part)
         if patch.shown.any():
             if not _possible(patch.surface_from_frame, patch):
                 raise ValueError("no camera could stand there")

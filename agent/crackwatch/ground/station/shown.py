@@ -86,6 +86,7 @@ def shown_finding(finding: Crack | Defect, subject: Subject, name: str | None = 
 
 
 def shown_segment(patches: list[Patch], canvas: Canvas, version: int) -> dict[str, Any]:
+    footprint = Footprint.inspected(patches)
     (zoom, _, left), (_, _, top), _ = canvas.mosaic_from_surface.tolist()
     return vars(patches[0].face.subject) | {
         "id": patches[0].face.id,
@@ -93,7 +94,8 @@ def shown_segment(patches: list[Patch], canvas: Canvas, version: int) -> dict[st
         "box": [-left / zoom, -top / zoom, (canvas.size[0] - left) / zoom, (canvas.size[1] - top) / zoom],
         "camera": patches[-1].outline.round().tolist(),
         "last_keyframe": patches[-1].keyframe.id,
-        "gaps": [gap.round().tolist() for gap in Footprint.inspected(patches).gaps()],
+        "gaps": [gap.round().tolist() for gap in footprint.gaps()],
+        "left_out": [ring.round().tolist() for ring in footprint.left_out()[0]],
     }
 
 

@@ -10,6 +10,8 @@ const HUES = {
   orientation: { horizontal: "#0072b2", diagonal: "#d55e00", vertical: "#00845f" },
 };
 const YELLOW = "#f0e442";
+const SKY_BLUE = "#56b4e9";
+const HATCH_PX = 14;
 
 export function colourOf(finding, colour) {
   if (!stands(finding) || finding.what === "excluded") return "#666";
@@ -88,6 +90,8 @@ export class Overlay {
       .filter(({ lines }) => (([left, top, right, bottom]) => right > x0 && left < x1 && bottom > y0 && top < y1)(shapeOf(lines).box));
     const few = this.seen.length <= LABELLED_UP_TO;
     const chosen = this.seen.filter(({ finding }) => finding.key === scene.chosen);
+    const leftOut = scene.plain ? [] : (scene.segment.left_out ?? []);
+    if (leftOut.length) this.hatch(leftOut, [x0, y0, x1, y1]);
     if (close && few) this.drawHollow(scene);
     else this.drawSolid(scene, chosen, few);
     for (const gap of scene.segment.gaps ?? []) {
@@ -100,6 +104,7 @@ export class Overlay {
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     context.font = "bold 15px system-ui, sans-serif";
     for (const gap of scene.segment.gaps ?? []) this.tag("not seen", this.toScreen(gap[0]), YELLOW, "black");
+    if (leftOut.length) this.tag("hatched: not concrete", [8, 8], SKY_BLUE, "black");
     this.drawLabels(few ? [...chosen, ...this.seen.filter((each) => !chosen.includes(each))] : chosen, scene, width, height);
     for (const point of scene.sketch ?? []) this.ring(this.toScreen(point), 4);
     if (scene.sketch) this.ring([width / 2, height / 2], 1.5); // where the keyboard puts a point
@@ -111,6 +116,18 @@ export class Overlay {
     Object.assign(this.context, { strokeStyle: colour, lineWidth: width / this.view.zoom });
     this.context.setLineDash(dashes.map((dash) => dash / this.view.zoom));
     this.context.stroke(path);
+  }
+
+  // Thin lines, so that what lies under them can still be judged. A ring within a ring is a hole.
+  hatch(rings, [left, top, right, bottom]) {
+    const outline = pathOf(rings.map((ring) => [...ring, ring[0]]));
+    const [height, lines] = [bottom - top, []];
+    for (let x = left - height; x < right; x += HATCH_PX / this.view.zoom) lines.push([[x, top], [x + height, bottom]]);
+    this.context.save();
+    this.context.clip(outline, "evenodd");
+    this.stroke(pathOf(lines), SKY_BLUE, 1);
+    this.context.restore();
+    this.stroke(outline, SKY_BLUE, 2);
   }
 
   drawSolid(scene, chosen, few) {

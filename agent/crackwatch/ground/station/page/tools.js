@@ -33,6 +33,10 @@ const TOOLS = {
     label: "Exclude", key: "x", least: 3, hint: "Tap round what is not to be assessed.",
     finish: (points, segment) => ({ op: "outline", segment, points, kind: "excluded" }),
   },
+  "take-in": {
+    label: "Take in", key: "i", least: 3, hint: "Tap round concrete that is hatched as not concrete.",
+    finish: (points, segment) => ({ op: "take_in", segment, points }),
+  },
   scale: {
     label: "Scale", key: "l", least: 2, most: 2, hint: "Tap both ends of a known length.",
     async finish(points, segment) {

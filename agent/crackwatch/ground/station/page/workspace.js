@@ -247,7 +247,7 @@ export class Workspace {
     const names = [...new Set([...faces.map((each) => each.element ?? ""), ...(survey.flown ? [survey.flown] : [])])];
     const ways = [...(survey.reviewing ? [] : [["", "Follow the camera"]]), ["*", "All elements"]];
     fillOptions(byId("elements"), names.length > 1 ? [...ways, ...names.map((name) => [`=${name}`, name || "Unnamed"])] : [], survey.element);
-    const options = survey.facesOnShow().map((each) => [each.id, joined([each.element, each.face], ", ") + ` (segment ${each.id})`]);
+    const options = survey.facesOnShow().map((each) => [each.id, joined([each.element, each.face], ", ") + ` (segment ${each.id}${each.not_concrete ? ", not concrete" : ""})`]);
     const latest = !survey.reviewing && options.length > 1 ? [["", "Latest face"]] : [];
     fillOptions(byId("segments"), [...latest, ...options], latest.length && survey.segmentId === null ? "" : segment?.id);
     const drawn = (each) => each.lines[segment.id] && (each.kind !== "change" || kind === "change" || each.key === survey.chosen);
