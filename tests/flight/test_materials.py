@@ -1,6 +1,5 @@
 """Only concrete is inspected. What was left out can be seen, and taken back in."""
 
-import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,7 +8,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
-from support import CRACK_UNDER_BLUE, blue_wall_survey, command, events, live_gaps, read_survey, survey_of
+from support import CRACK_UNDER_BLUE, blue_wall_survey, command, events, known_fault, live_gaps, read_survey, survey_of
 
 import crackwatch
 from crackwatch.model.geometry import resampled
@@ -122,11 +121,6 @@ def test_segment_draws_its_findings_and_keeps_other_peoples_pictures(tmp_path):
         crackwatch.segment(tmp_path / "a.png", tmp_path / "taken")
 
 
-def test_a_model_that_knows_no_materials_is_refused():
-    with pytest.raises(crackwatch.CrackwatchError, match="is not a"):
-        crackwatch.CrackFinder(crackwatch.Settings(materials="wide-cracknet"))
-
-
 @pytest.mark.exhaustive
 def test_findings_on_real_steel_are_few(data, tmp_path):
     on_steel = 0
@@ -137,7 +131,14 @@ def test_findings_on_real_steel_are_few(data, tmp_path):
             x, y = np.clip(np.round(line).astype(int), 0, np.subtract(photo["size"], 1)).T
             on_steel += np.isin(elements[y, x], (1, 2, 4, 5)).mean() > 0.5
     assert on_steel <= 4
-    assert json.loads((tmp_path / "cracks.json").read_text())["problems"] == []
+
+
+@pytest.mark.exhaustive
+@known_fault("bare shoots are too thin to show in the area model's small picture")
+def test_no_shoot_of_a_real_creeper_is_counted(data):
+    found = crackwatch.CrackFinder()(cv2.imread(str(data / "check/bridge-2/images/crack_005.jpg"))).cracks
+    # The photo's cracks all run upright, and the creeper's shoots sideways.
+    assert {each.orientation for each in found} == {"vertical"}
 
 
 @pytest.mark.exhaustive

@@ -87,9 +87,9 @@ def test_a_fat_label_is_tightened_to_the_dark_line(wall):
 @pytest.fixture(scope="module")
 def small_data(data, tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    for folder in ("crack-seg/train", "uav75/train", "mdmcs", "sdnet-walls", "decks", "masonry", "."):
+    for folder in ("crack-seg/train", "uav75/train", "mdmcs", "sdnet-walls", "decks", "masonry", "steelwork", "."):
         for part in (data / "train" / folder).iterdir():
-            if part.name in {"images", "labels", "masks", "tiles", "textures"}:
+            if part.name in {"images", "labels", "masks", "tiles", "elements", "textures"}:
                 (root / folder / part.name).mkdir(parents=True)
                 for file in sorted(part.iterdir(), key=lambda path: path.stem)[:2]:
                     shutil.copy(file, root / folder / part.name)
@@ -107,7 +107,8 @@ def test_training_goes_on_from_a_shipped_checkpoint(small_data, tmp_path, name):
         )
     after = Checkpoint.load(path)
     assert after.step == before.step + 2 and after.optimiser["state"][0]["step"] == 2
-    assert 0 < (next(after.network.parameters()) - next(before.network.parameters())).abs().max() < 0.01
+    pairs = zip(after.network.parameters(), before.network.parameters(), strict=True)
+    assert 0 < max((new - old).abs().max() for new, old in pairs) < 0.01
 
 
 @pytest.mark.exhaustive

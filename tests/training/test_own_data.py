@@ -206,6 +206,10 @@ def test_finetuning_learns_a_new_kind_of_area(sets, tmp_path):
     replace_in(only / "labelmap.txt", "Crack:", "background:")
     assert main(["finetune", str(only), "--out", str(tuned := tmp_path / "tuned"), "--minutes", "0.02"]) == 0
     assert AreaFinder(str(tuned / "areas.onnx")).kinds == ["spalling", "exposed_rebar", "rust"]
+    with_tuned = crackwatch.CrackFinder(crackwatch.Settings(areas=str(tuned / "areas.onnx")))
+    assert with_tuned.inspector.materials.path.stem == "area-net"  # so nothing of that can be unlearned
+    with pytest.raises(crackwatch.CrackwatchError, match="does not know steel"):
+        crackwatch.CrackFinder(crackwatch.Settings(materials=str(tuned / "areas.onnx")))
     # On by steps, so that the result does not depend on the machine's speed.
     common = ["train", "area-net", "--data", str(only), "--start-from", str(SHIPPED / "area-net.pt")]
     assert main([*common, "--steps", "50", "--checkpoint", str(tmp_path / "more.pt")]) == 0

@@ -103,8 +103,9 @@ class Stock:
 
     def sound(self) -> Array:
         """Concrete, render or masonry with no spall."""
-        shares, sets = zip(*self.sources.sound, strict=True)
-        return self.cut(sets[self._rng.choice(len(sets), p=shares)], log_uniform(self._rng, 0.35, 1.6))
+        shares, sets = zip(*((share, pictures) for share, pictures in self.sources.sound if pictures), strict=True)
+        chosen = self._rng.choice(len(sets), p=np.divide(shares, sum(shares)))
+        return self.cut(sets[chosen], log_uniform(self._rng, 0.35, 1.6))
 
     def painted(self, image: Array) -> Array:
         rng, mean = self._rng, mean_colour(image)
