@@ -204,7 +204,8 @@ def test_a_segmentation_exports_outline_is_its_mask_within_its_box():
 def test_finetuning_learns_a_new_kind_of_area(sets, tmp_path):
     shutil.copytree(sets / "masks", only := tmp_path / "only")
     replace_in(only / "labelmap.txt", "Crack:", "background:")
-    assert main(["finetune", str(only), "--out", str(tuned := tmp_path / "tuned"), "--minutes", "0.02"]) == 0
+    tuned = tmp_path / "tuned"
+    assert main(["finetune", str(only), "--out", str(tuned), "--minutes", "0.02"]) == 0
     assert AreaFinder(str(tuned / "areas.onnx")).kinds == ["spalling", "exposed_rebar", "rust"]
     with_tuned = crackwatch.CrackFinder(crackwatch.Settings(areas=str(tuned / "areas.onnx")))
     assert with_tuned.inspector.materials.path.stem == "area-net"  # so nothing of that can be unlearned
