@@ -26,6 +26,8 @@ _LEAST_OVERLAP = 0.08
 _RECENT = 4  # keyframes that are neighbours along the path, not a loop
 _CACHED_KEYFRAMES = 256
 _BLIND_FRAMES = 300
+_MOSTLY = 0.5  # of the frame
+_BLANK = 1.0  # grey levels: even smeared concrete varies by more
 _BLIND_PACE_PATCHES = 12  # blind keyframes come at uneven intervals
 _PASS = 0.15  # of the frame's long side
 
@@ -58,7 +60,10 @@ class Stitcher:
             earlier = [patch if patch.strip else self._map.put(replace(patch, strip=view.strip)) for patch in earlier]
         followed = self._followed(earlier, drafts, view.keyframe_from_frame)
         lost = not followed or _is_blind(earlier[0])
-        blind = keyframe.condition == "dark" or (keyframe.condition != "legible" and lost)
+        # A sky passes for blurred too. But then the camera has turned away, and passes no concrete.
+        shows_concrete = keyframe.judgement.structure.mean() > _MOSTLY and features.thumbnail.std() > _BLANK
+        smeared = keyframe.condition != "legible" and shows_concrete
+        blind = keyframe.condition == "dark" or (smeared and lost)
         if blind and earlier and self._placed_blind(earlier[0], drafts[0], followed):
             return
         for draft in drafts:
