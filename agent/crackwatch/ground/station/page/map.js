@@ -95,8 +95,14 @@ export class SurfaceMap {
     return [this.container.clientWidth / 2, this.container.clientHeight / 2];
   }
 
+  // From the map itself: after a quick key, the overlay still has the view before.
+  placeInMiddle() {
+    const { lng, lat } = this.map.containerPointToLatLng(this.middle);
+    return [lng, lat];
+  }
+
   // At the camera's own resolution, or nearer if the view already is.
-  lookAt(place = this.overlay.toSurface(this.middle), { keepNearer = false } = {}) {
+  lookAt(place = this.placeInMiddle(), { keepNearer = false } = {}) {
     const native = -Math.log2(this.photos.current?.pixel ?? 1);
     this.map.setView(latLng(place), keepNearer ? Math.max(native, this.map.getZoom()) : native, { animate: false });
   }
