@@ -13,6 +13,7 @@ _LAGS_PX = (2, 4, 12)
 # limits a cell is blurred only if it has under half the share of the picture's best part, since some cameras are soft.
 _BLURRED_BELOW, _SHARP_ABOVE = 0.13, 0.2
 _BEST_PERCENTILE = 85
+_SHARP_ONE_WAY = 0.35
 _BLANK = 0.05  # squared grey levels: a surface with no detail at all is not thereby blurred
 _BOLD = 2.2  # grey levels: a larger difference at the shortest lag is more than noise, so the picture is sharp
 _DARK_BELOW, _BURNT_ABOVE = 14, 249  # grey levels
@@ -54,11 +55,13 @@ class Detail:
         Sensor noise adds the same at every lag, so it drops out.
         """
         short, middle, long = self._by_lag
-        fine = (middle - short).sum(axis=0) + np.float32(_BLANK)
-        coarse = np.maximum((long - middle).sum(axis=0), np.float32(_BLANK))
-        share = cv2.medianBlur(fine / coarse, 5)
+        fine = middle - short + np.float32(_BLANK / 2)
+        coarse = np.maximum(long - middle, np.float32(_BLANK / 2))
+        share = cv2.medianBlur(fine.sum(axis=0) / coarse.sum(axis=0), 5)
+        # Streaks of dirt swamp the grain across them, but along them it still shows.
+        best_way = cv2.medianBlur((fine / coarse).max(axis=0), 5)
         limit = np.clip(np.percentile(share, _BEST_PERCENTILE) / 2, _BLURRED_BELOW, _SHARP_ABOVE)
-        soft = (share < limit) & (short.max(axis=0) < _BOLD**2)
+        soft = (share < limit) & (best_way < _SHARP_ONE_WAY) & (short.max(axis=0) < _BOLD**2)
         return grown(opened(soft, _LEAST_CELLS), _SOFT_RIM_CELLS)
 
     def dull_spots(self) -> Mask:
